@@ -1,0 +1,37 @@
+# Each target does whatever set-up is missing first.
+BIN := .venv/bin
+
+.PHONY: setup demo test test-clients lint bench
+
+setup: .venv/client
+	@$(BIN)/hexhaven setup
+
+demo: setup
+	@$(BIN)/hexhaven demo
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+test-clients: .venv/dev
+	$(BIN)/pytest -m clients
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks
+
+.venv/client: pyproject.toml
+	@pgext/system-packages.sh
+	@echo "Installing the hexhaven command into .venv"
+	@/usr/bin/python3 -m venv .venv
+	@$(BIN)/pip install --quiet --constraint pgext/constraints.txt --editable .
+	@touch $@
+
+# Tests import the server's libraries from the server's environment, so that torch is installed once.
+.venv/dev: .venv/client | setup
+	$(BIN)/python -m hexhaven.server.share_libraries
+	$(BIN)/pip install --quiet --constraint pgext/constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,3 @@
+from hexhaven.cli import main
+
+main()

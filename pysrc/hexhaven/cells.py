@@ -1,0 +1,35 @@
+"""The H3 hierarchy on arrays of cell ids (`cell::bigint`)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_RESOLUTION_SHIFT = 52
+_DIGIT_BITS = 3
+FINEST = 15
+
+
+def resolution_of(cells: NDArray[np.int64]) -> NDArray[np.int64]:
+    return (cells >> _RESOLUTION_SHIFT) & 15
+
+
+def parents(cells: NDArray[np.int64], resolution: int) -> NDArray[np.int64]:
+    """Each cell's ancestor at `resolution`, which must be no finer than the cells."""
+    unused_digits = (1 << _DIGIT_BITS * (FINEST - resolution)) - 1
+    return cells & ~(15 << _RESOLUTION_SHIFT) | resolution << _RESOLUTION_SHIFT | unused_digits
+
+
+def ancestor_means(
+    cells: NDArray[np.int64], values: NDArray[np.floating], weights: NDArray[np.floating] | None = None
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Every ancestor of cells of one resolution, with the mean of the values under it. NaN takes no part."""
+    known = ~np.isnan(values)
+    cells = cells[known]
+    weight = np.ones(len(cells)) if weights is None else weights[known]
+    total = values[known] * weight
+    ids, means = [np.empty(0, np.int64)], [np.empty(0)]
+    for resolution in reversed(range(int(resolution_of(cells).max(initial=0)))):
+        cells, parent = np.unique(parents(cells, resolution), return_inverse=True)
+        total, weight = np.bincount(parent, total), np.bincount(parent, weight)
+        ids.append(cells)
+        means.append(total / weight)
+    return np.concatenate(ids), np.concatenate(means)

@@ -1,0 +1,32 @@
+"""The `hexhaven` command. Each module here holds commands, and imports what is slow inside them."""
+
+import sys
+
+import typer
+
+from hexhaven.cli import server
+from hexhaven.errors import HexhavenError
+
+app = typer.Typer(
+    help="Shelter siting and earthquake impact, inside PostgreSQL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(server.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="hexhaven")
+    except Exception as error:
+        from hexhaven.cli.session import explained
+
+        problem = error if isinstance(error, HexhavenError) else explained(error)
+        if problem is None:
+            raise
+        for label, text in (("error", problem.message), ("detail", problem.detail), ("hint", problem.hint)):
+            if text:
+                print(f"{label}: {text}", file=sys.stderr)
+        sys.exit(1)

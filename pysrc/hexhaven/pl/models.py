@@ -1,0 +1,63 @@
+"""Storing and loading model versions."""
+
+import sys
+from dataclasses import dataclass
+
+from hexhaven.errors import NotReady
+from hexhaven.model import FORMAT, Kind, StoredModel
+from hexhaven.pl import db
+from hexhaven.pl.studies import Study
+
+_LIBRARIES = ("hexhaven", "numpy", "onnx", "scipy", "sklearn", "torch")
+
+
+@dataclass(frozen=True)
+class Version:
+    id: int
+    version: int
+    model: StoredModel
+
+
+def save(study: Study, model: StoredModel, *, activate: bool = True) -> Version:
+    """Store the model as the study's next version of its kind."""
+    libraries = model.libraries or {
+        name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
+    }
+    if activate:
+        db.run("UPDATE hexhaven.models SET active = false WHERE study = $1 AND kind = $2", study.name, model.kind)
+    [saved] = db.rows(
+        """
+        INSERT INTO hexhaven.models
+            (study, kind, version, method, active, format, features, parameters, metrics, data_fingerprint, libraries)
+        SELECT $1, $2, coalesce(max(version), 0) + 1, $3, $4, $5, $6, $7::jsonb, $8::jsonb, $9, $10::jsonb
+        FROM hexhaven.models WHERE study = $1 AND kind = $2
+        RETURNING id, version
+        """,
+        study.name, model.kind, model.method, activate, model.format, list(model.features),
+        model.parameters, model.metrics, model.data_fingerprint, libraries,
+    )  # fmt: skip
+    for name, content in model.files.items():
+        db.run("INSERT INTO hexhaven._model_files VALUES ($1, $2, $3)", saved["id"], name, content)
+    return Version(saved["id"], saved["version"], model)
+
+
+def load(study: Study, kind: Kind, version: int | None = None) -> Version | None:
+    """That version of the study's model, or else the active one."""
+    found = db.row(
+        """
+        SELECT id, version, kind, method, format, features, parameters, metrics, data_fingerprint, libraries
+        FROM hexhaven.models WHERE study = $1 AND kind = $2 AND coalesce(version = $3::integer, active)
+        """,
+        study.name, kind, version,
+    )  # fmt: skip
+    if found is None:
+        return None
+    if found["format"] > FORMAT:
+        raise NotReady(
+            f"the model has format {found['format']}, and this Hexhaven reads up to {FORMAT}", hint="Upgrade Hexhaven."
+        )
+    model_id, number = found.pop("id"), found.pop("version")
+    for column in ("parameters", "metrics", "libraries"):
+        found[column] = db.from_json(found[column])
+    files = db.rows("SELECT name, content FROM hexhaven._model_files WHERE model_id = $1 ORDER BY name", model_id)
+    return Version(model_id, number, StoredModel(**found, files={file["name"]: file["content"] for file in files}))

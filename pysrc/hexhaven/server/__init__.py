@@ -1,0 +1,1 @@
+"""Installs Hexhaven into a PostgreSQL server, and runs the embedded one."""

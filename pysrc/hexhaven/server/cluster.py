@@ -1,0 +1,134 @@
+"""A private PostgreSQL cluster in a folder, on a Unix socket that only its user can open."""
+
+import os
+import pwd
+import shutil
+import stat
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from hexhaven.errors import NotReady
+from hexhaven.server.files import SERVER_USER, short_hash
+from hexhaven.server.system import Postgres, is_root
+
+SUPERUSER = "postgres"
+DEFAULT_PORT = 5432
+
+
+@dataclass(frozen=True)
+class Cluster:
+    home: Path
+
+    @property
+    def data(self) -> Path:
+        return self.home / "data"
+
+    @property
+    def log(self) -> Path:
+        return self.home / "server.log"
+
+    @property
+    def socket_folder(self) -> Path:
+        # Not under the home: a socket's path may be only 107 bytes long.
+        return Path("/tmp") / f"hexhaven-{os.geteuid()}-{short_hash(self.home)}"
+
+    @property
+    def major(self) -> int | None:
+        version = self.data / "PG_VERSION"
+        return int(version.read_text()) if version.exists() else None
+
+    def _postmaster(self) -> list[str]:
+        """The lines of postmaster.pid."""
+        return (self.data / "postmaster.pid").read_text().splitlines()
+
+    @property
+    def port(self) -> int:
+        return int(self._postmaster()[3])
+
+    @property
+    def listens_on_tcp(self) -> bool:
+        return bool(self._postmaster()[5])
+
+    def url(self, database: str) -> str:
+        return f"postgresql://{SUPERUSER}@/{database}?host={quote(str(self.socket_folder))}&port={self.port}"
+
+    def is_running(self) -> bool:
+        """Whether the postmaster is alive. After a kill, its pid may be a zombie's or another program's."""
+        try:
+            return Path(f"/proc/{int(self._postmaster()[0])}/cwd").samefile(self.data)
+        except (OSError, IndexError, ValueError):
+            return False
+
+    def create(self, postgres: Postgres) -> None:
+        """Run initdb. The data folder appears only once it is whole."""
+        draft = self.home / "data.new"
+        shutil.rmtree(draft, ignore_errors=True)
+        _make_private(draft)
+        self._run(
+            postgres, "initdb", draft, "--username", SUPERUSER, "--encoding=UTF8", "--locale=C.UTF-8",
+            "--auth-local=trust", "--auth-host=scram-sha-256",
+        )  # fmt: skip
+        with (draft / "postgresql.conf").open("a") as configuration:
+            configuration.write("include_if_exists = 'hexhaven.conf'\n")
+        draft.rename(self.data)
+
+    def start(self, postgres: Postgres, settings: dict[str, str], port: int | None = None) -> None:
+        _make_private(self.socket_folder)
+        settings = settings | {
+            "unix_socket_directories": str(self.socket_folder),
+            "listen_addresses": "127.0.0.1" if port else "",
+            "port": str(port or DEFAULT_PORT),
+        }
+        escaped = {name: value.replace("\\", "\\\\").replace("'", "''") for name, value in settings.items()}
+        configuration = self.data / "hexhaven.conf"
+        configuration.write_text("".join(f"{name} = '{value}'\n" for name, value in escaped.items()))
+        configuration.chmod(0o644)
+        # A killed server leaves these. Its backends are still guarded against, by their shared memory.
+        for lock in (self.data / "postmaster.pid", *self.socket_folder.glob(".s.PGSQL.*.lock")):
+            lock.unlink(missing_ok=True)
+        self._run(postgres, "pg_ctl", self.data, "start", "--silent", "--timeout=600")
+
+    def stop(self, postgres: Postgres) -> None:
+        self._run(postgres, "pg_ctl", self.data, "stop", "--silent", "--mode=fast", "--timeout=600")
+        shutil.rmtree(self.socket_folder, ignore_errors=True)
+
+    def _run(self, postgres: Postgres, program: str, data: Path, *arguments: str) -> None:
+        # PL/Python finds its standard library from PATH and PYTHON*, so the server must not inherit the user's.
+        environment = {name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS_", "TZ"))}
+        environment |= {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+        account = _server_account()
+        # PostgreSQL refuses to run as root, and its own user may be shut out of the folders above root's home.
+        # An open descriptor takes it straight to the data folder.
+        descriptor = os.open(data, os.O_RDONLY)
+        try:
+            with os.fdopen(os.open(self.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "a") as log:
+                failed = subprocess.run(
+                    [postgres.program(program), *arguments, "-D", f"/proc/self/fd/{descriptor}" if is_root() else data],
+                    check=False, cwd="/", env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                    pass_fds=[descriptor] if is_root() else [], user=account.pw_uid,
+                    group=account.pw_gid if is_root() else None, extra_groups=[] if is_root() else None,
+                ).returncode  # fmt: skip
+        finally:
+            os.close(descriptor)
+        if failed:
+            raise NotReady(
+                f"{program} failed for the embedded server in {self.home}",
+                detail="\n".join(self.log.read_text(errors="replace").splitlines()[-8:]),
+                hint=f"The whole log is {self.log}.",
+            )
+
+
+def _server_account() -> pwd.struct_passwd:
+    return pwd.getpwnam(SERVER_USER) if is_root() else pwd.getpwuid(os.geteuid())
+
+
+def _make_private(folder: Path) -> None:
+    account = _server_account()
+    if not os.path.lexists(folder):
+        folder.mkdir(mode=0o700)
+        os.chown(folder, account.pw_uid, -1)
+    found = folder.lstat()
+    if found.st_uid != account.pw_uid or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
+        raise NotReady(f"{folder} is not private to user {account.pw_name}", hint="Remove it, and try again.")

@@ -1,0 +1,81 @@
+"""The server that commands use when they are given no other."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+import psycopg
+
+from hexhaven.server import extension, files, system
+from hexhaven.server.cluster import Cluster
+from hexhaven.server.files import Build
+
+DATABASE = "hexhaven"
+
+
+def default_cluster() -> Cluster:
+    return Cluster(Path(os.environ.get("HEXHAVEN_HOME") or platformdirs.user_data_path("hexhaven")).resolve())
+
+
+def settings(build: Build) -> dict[str, str]:
+    return {
+        "extension_destdir": str(build.folder),
+        "shared_preload_libraries": "pg_cron",
+        "cron.database_name": DATABASE,
+        # Otherwise pg_cron connects over TCP, which is off.
+        "cron.use_background_workers": "on",
+        "max_worker_processes": "16",
+        "shared_buffers": "512MB",
+        "work_mem": "64MB",
+        "maintenance_work_mem": "256MB",
+        "max_wal_size": "4GB",
+        "random_page_cost": "1.1",
+        # PostGIS's cost estimates set off compilation that takes longer than the queries do.
+        "jit": "off",
+    }
+
+
+def start(cluster: Cluster, port: int | None = None) -> str:
+    """Install, create, start and upgrade whatever is missing, and return the connection URL."""
+    postgres = system.ready(cluster.major)
+    build = files.for_embedded_server()
+    digest = files.install(build, files.private_extension_folder(build, postgres))
+    cluster.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with files.locked(cluster.home):
+        if cluster.major is None:
+            cluster.create(postgres)
+        if cluster.is_running() and not _runs_as_wanted(cluster, build, port):
+            port = port or (cluster.port if cluster.listens_on_tcp else None)
+            cluster.stop(postgres)
+        if not cluster.is_running():
+            cluster.start(postgres, settings(build), port)
+        _prepare_database(cluster, build, digest)
+    return cluster.url(DATABASE)
+
+
+def stop(cluster: Cluster) -> bool:
+    """Stop the server, and say whether it was running."""
+    if cluster.major is None or not cluster.is_running():
+        return False
+    with files.locked(cluster.home):
+        cluster.stop(system.Postgres(cluster.major))
+    return True
+
+
+def _runs_as_wanted(cluster: Cluster, build: Build, port: int | None) -> bool:
+    same_build = str(build.folder) in (cluster.data / "hexhaven.conf").read_text()
+    same_port = port is None or (cluster.listens_on_tcp and cluster.port == port)
+    return same_build and same_port and cluster.socket_folder.exists()
+
+
+def _prepare_database(cluster: Cluster, build: Build, digest: str) -> None:
+    with psycopg.connect(cluster.url("postgres"), autocommit=True) as connection:
+        if not connection.execute("SELECT 1 FROM pg_database WHERE datname = %s", [DATABASE]).fetchone():
+            connection.execute(f"CREATE DATABASE {DATABASE}")
+    with psycopg.connect(cluster.url(DATABASE), autocommit=True) as connection:
+        connection.execute("CREATE EXTENSION IF NOT EXISTS pg_cron")
+        extension.install(connection, digest)
+        with files.locked(build.folder):
+            if not build.compiled_mark.exists():
+                extension.compile_kernels(connection)
+                build.compiled_mark.touch()

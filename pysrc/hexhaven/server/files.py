@@ -1,0 +1,131 @@
+"""Puts the Python package, its libraries and the extension's files where a server can read them."""
+
+import compileall
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from hexhaven import resources
+from hexhaven.server import environment, script
+from hexhaven.server.system import Postgres, is_root
+
+SHARED_PREFIX = Path("/opt/hexhaven")
+SERVER_USER = "postgres"
+
+_CLIENT_ONLY = {"cli", "ingest", "migrations", "pgext", "report", "server", "sql"}
+
+
+@dataclass(frozen=True)
+class Build:
+    """One installed copy of Hexhaven."""
+
+    folder: Path
+    venv: Path
+
+    @property
+    def package(self) -> Path:
+        return self.folder / "python" / "hexhaven"
+
+    @property
+    def kernel_cache(self) -> Path:
+        return self.folder / "kernels"
+
+    @property
+    def compiled_mark(self) -> Path:
+        """Exists while the kernel cache matches the package."""
+        return self.folder / "compiled"
+
+
+def short_hash(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+
+
+def for_embedded_server() -> Build:
+    """The copy that this client's embedded servers share. PostgreSQL's user cannot read root's home."""
+    prefix = SHARED_PREFIX if is_root() else platformdirs.user_data_path("hexhaven")
+    venv = SHARED_PREFIX / "venv"
+    if not is_root() and environment.missing(venv):
+        venv = prefix / "venv"
+    return Build(prefix / "builds" / short_hash(resources.PACKAGE), venv)
+
+
+def for_system_server() -> Build:
+    return Build(SHARED_PREFIX / "builds" / "system", SHARED_PREFIX / "venv")
+
+
+def private_extension_folder(build: Build, postgres: Postgres) -> Path:
+    """Where a server looks first when its `extension_destdir` is the build's folder."""
+    return build.folder / postgres.extension_folder.relative_to("/")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other Hexhaven processes out of a folder."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def extension_files(build: Build) -> tuple[dict[str, str], str]:
+    return script.extension_files([build.package.parent, environment.site_packages(build.venv)], build.kernel_cache)
+
+
+def install(build: Build, extension_folder: Path) -> str:
+    """Bring the copy up to date, and return its digest."""
+    umask = os.umask(0o022)
+    try:
+        for folder in (build.venv, build.kernel_cache, extension_folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        if is_root():
+            shutil.chown(build.kernel_cache, SERVER_USER)
+        with locked(build.venv):
+            environment.install(build.venv)
+        with locked(build.folder):
+            _copy_package(build)
+            texts, digest = extension_files(build)
+            for name, text in texts.items():
+                _write_if_changed(extension_folder / name, text.encode())
+        return digest
+    finally:
+        os.umask(umask)
+
+
+def _write_if_changed(path: Path, content: bytes) -> bool:
+    if path.exists() and path.read_bytes() == content:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_bytes(content)
+    draft.replace(path)
+    return True
+
+
+def _package_files(root: Path) -> set[Path]:
+    found = (path.relative_to(root) for path in root.rglob("*") if path.is_file())
+    return {path for path in found if path.parts[0] not in _CLIENT_ONLY and "__pycache__" not in path.parts}
+
+
+def _copy_package(build: Build) -> None:
+    wanted = _package_files(resources.PACKAGE)
+    for stale in _package_files(build.package) - wanted:
+        (build.package / stale).unlink()
+    for path in wanted:
+        content = (resources.PACKAGE / path).read_bytes()
+        if not _write_if_changed(build.package / path, content) or path.suffix != ".py":
+            continue
+        compileall.compile_file(build.package / path, quiet=2, force=True)
+        if b"\nfrom numba import" in content:
+            # Numba notices a change to a kernel's own file, but not to the kernels that it calls.
+            build.compiled_mark.unlink(missing_ok=True)
+            for cached in build.kernel_cache.glob(f"{(build.package / path).parent.name}_*"):
+                shutil.rmtree(cached)

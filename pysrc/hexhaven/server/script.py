@@ -1,0 +1,81 @@
+"""Builds the extension's files from `sql/` and the templates in `pgext/`."""
+
+import hashlib
+import re
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from hexhaven import __version__, resources
+
+# Every version that has been released. Each upgrades to this one by way of the version named ANY, as in PostGIS.
+VERSIONS = ("0.1.0",)
+
+_DOORWAY = re.compile(
+    r"CREATE OR REPLACE FUNCTION (?P<name>[\w.]+)\((?P<arguments>[^;$]*?)\)\s+RETURNS (?P<result>[^;$]+?)"
+    r"\s+LANGUAGE plpython3u(?P<attributes>[^;$]*?)\s+AS \$\$\n(?P<body>.*?)\n\$\$;",
+    re.DOTALL,
+)
+
+
+def extension_files(python_path: Sequence[Path], kernel_cache: Path) -> tuple[dict[str, str], str]:
+    """The text of each file by name, and the digest that `hexhaven._build()` gives once they are installed."""
+    # Threads come from pools of our own, sized by a setting. Libraries read these only as they load.
+    environment = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+    environment["NUMBA_CACHE_DIR"] = str(kernel_cache)
+    sql = resources.folder("sql")
+    script = "\n".join(
+        [
+            _template("prelude.sql", python_path=repr(list(map(str, python_path))), environment=repr(environment)),
+            *(_once(path) for path in sorted(sql.glob("tables/*.sql"))),
+            *(_DOORWAY.sub(_doorway, path.read_text()) for path in sorted(sql.glob("functions/*.sql"))),
+        ]
+    )
+    digest = hashlib.sha256(script.encode()).hexdigest()[:16]
+    script = script.replace("@digest@", digest)
+    files = {
+        "hexhaven.control": _template("hexhaven.control"),
+        f"hexhaven--{__version__}.sql": script,
+        f"hexhaven--ANY--{__version__}.sql": script,
+        **{f"hexhaven--{version}--ANY.sql": "-- The step from ANY does the work.\n" for version in VERSIONS},
+    }
+    return files, digest
+
+
+def _template(file: str, /, **values: str) -> str:
+    values["version"] = __version__
+    text = (resources.folder("pgext") / file).read_text()
+    return re.sub(r"@(\w+)@", lambda match: values.get(match[1], match[0]), text)
+
+
+def _once(path: Path) -> str:
+    return (
+        "DO $once$ BEGIN\n"
+        f"IF EXISTS (SELECT FROM hexhaven._table_changes WHERE name = '{path.stem}') THEN RETURN; END IF;\n"
+        f"INSERT INTO hexhaven._table_changes VALUES ('{path.stem}');\n"
+        f"{path.read_text()}END $once$;\n"
+    )
+
+
+def _doorway(function: re.Match[str]) -> str:
+    """A PL/Python function as two: the Python itself, and the function of its name that calls it."""
+    arguments = re.sub(r"--.*", "", function["arguments"])
+    bare = re.sub(r"'[^']*'|\([^)]*\)|\[[^]]*\]", "", arguments)
+    passed = ", ".join(f"${n}" for n, argument in enumerate(bare.split(","), 1) if argument.strip())
+    inner = "hexhaven._py_" + function["name"].removeprefix("hexhaven.")
+    result = function["result"]
+    if result.startswith(("SETOF", "TABLE")):
+        call = f"RETURN QUERY SELECT * FROM {inner}({passed})"
+    else:
+        call = f"PERFORM {inner}({passed})" if result == "void" else f"RETURN {inner}({passed})"
+    return _template(
+        "doorway.sql",
+        name=function["name"],
+        inner=inner,
+        arguments=arguments,
+        result=result,
+        attributes=function["attributes"].strip(),
+        volatility="STABLE" if "STABLE" in function["attributes"] else "VOLATILE",
+        body=textwrap.indent(function["body"], "    "),
+        call=call,
+    )

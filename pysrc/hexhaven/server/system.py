@@ -1,0 +1,54 @@
+"""PostgreSQL as Debian lays it out on this machine."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from hexhaven import resources
+from hexhaven.errors import NotReady
+
+EXTENSIONS = ("plpython3u", "postgis", "postgis_raster", "h3", "h3_postgis", "pg_cron")
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+@dataclass(frozen=True)
+class Postgres:
+    major: int
+
+    def program(self, name: str) -> Path:
+        return Path(f"/usr/lib/postgresql/{self.major}/bin/{name}")
+
+    @property
+    def extension_folder(self) -> Path:
+        return Path(f"/usr/share/postgresql/{self.major}/extension")
+
+    def missing_extensions(self) -> list[str]:
+        return [name for name in EXTENSIONS if not (self.extension_folder / f"{name}.control").exists()]
+
+
+def newest() -> Postgres | None:
+    majors = [int(path.parts[4]) for path in Path("/usr/lib/postgresql").glob("[1-9][0-9]/bin/postgres")]
+    return Postgres(max(majors)) if majors else None
+
+
+def install_packages(major: int | None = None) -> Postgres:
+    """Install whatever Debian packages this major version, or else the newest, still lacks."""
+    script = resources.folder("pgext") / "system-packages.sh"
+    failed = subprocess.run(["bash", script, *([str(major)] if major else [])], check=False).returncode
+    postgres = Postgres(major) if major else newest()
+    if failed or postgres is None:
+        raise NotReady(
+            "could not install PostgreSQL and its extensions",
+            hint=f"Mend the fault above, or have an administrator run: bash {script}",
+        )
+    return postgres
+
+
+def ready(major: int | None = None) -> Postgres:
+    """A PostgreSQL with every extension that Hexhaven needs, installed first if need be."""
+    postgres = Postgres(major) if major else newest()
+    return install_packages(major) if postgres is None or postgres.missing_extensions() else postgres

@@ -1,0 +1,31 @@
+-- Raise again, bare, an error that Python raised on purpose or passed on from SQL. Any other is a fault of ours,
+-- and keeps its traceback.
+CREATE OR REPLACE FUNCTION hexhaven._raise_plainly(state text, message text, detail text, hint text)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    bare text := regexp_replace(message, '^((plpy|spiexceptions)\.\w+: )+', '');
+BEGIN
+    IF bare = message THEN
+        RETURN;
+    ELSIF detail <> '' AND hint <> '' THEN
+        RAISE USING ERRCODE = state, MESSAGE = bare, DETAIL = detail, HINT = hint;
+    ELSIF detail <> '' THEN
+        RAISE USING ERRCODE = state, MESSAGE = bare, DETAIL = detail;
+    ELSIF hint <> '' THEN
+        RAISE USING ERRCODE = state, MESSAGE = bare, HINT = hint;
+    END IF;
+    RAISE USING ERRCODE = state, MESSAGE = bare;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._compile_kernels()
+RETURNS void LANGUAGE plpython3u AS $$
+    from hexhaven.pl import doorway
+    doorway.compile_kernels()
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._resume()
+RETURNS void LANGUAGE plpython3u AS $$
+    from hexhaven.pl import studies
+    studies.resume()
+$$;

@@ -1,0 +1,10 @@
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted((Path(__file__).parent / "fixtures").glob("*.py"))]
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")

@@ -35,7 +35,7 @@ BEGIN
             MESSAGE = format('expected a point, not a %s', GeometryType(place)),
             HINT = 'Pass ST_PointOnSurface(geom), or a cell.';
     END IF;
-    degrees := CASE WHEN ST_SRID(place) IN (0, 4326) THEN place ELSE ST_Transform(place, 4326) END;
+    degrees := CASE WHEN ST_SRID(place) IN (0, 4326) THEN place ELSE ST_Transform(place, 4326) END::point;
     IF abs(degrees[0]) <= 180 AND abs(degrees[1]) <= 90 THEN
         RETURN degrees;
     END IF;

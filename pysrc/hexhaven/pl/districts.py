@@ -1,0 +1,13 @@
+"""A study's districts."""
+
+from collections.abc import Iterable
+
+from hexhaven import matching
+from hexhaven.pl import db
+from hexhaven.pl.studies import Study
+
+
+def match(study: Study, keys: Iterable[str | None], *, once: bool = False) -> list[matching.Match]:
+    """Each code or name's district in the study, or the reason that it has none."""
+    found = db.rows(f"SELECT district_id, name, aliases FROM {study.relation('districts')}")
+    return matching.match(keys, (matching.District(**district) for district in found), once=once)

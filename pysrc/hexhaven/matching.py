@@ -60,7 +60,9 @@ def match(keys: Iterable[str | None], districts: Iterable[District], *, once: bo
                 if len(found) > 1:
                     return Match(None, f'"{key}" is ambiguous: it could be district {" or ".join(found[:5])}')
                 return Match(found[0])
-        return Match(None, f'"{key}" is a total row' if _TOTAL.fullmatch(plain(key)) else f'"{key}" matches no district')
+        return Match(
+            None, f'"{key}" is a total row' if _TOTAL.fullmatch(plain(key)) else f'"{key}" matches no district'
+        )
 
     matches = [find(key) for key in keys]
     rows = Counter(found.district_id for found in matches if once and found.district_id is not None)

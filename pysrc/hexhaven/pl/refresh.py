@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
-from hexhaven.pl import db, studies
+from hexhaven.pl import db, layers, studies
 from hexhaven.pl.studies import Study
 
 # In order. Each step does nothing if its inputs are unchanged, and says whether it did anything.
-_STEPS: dict[str, Callable[[Study], bool]] = {}
+_STEPS: dict[str, Callable[[Study], bool]] = {
+    "layers": layers.refresh,
+}
 
 
 @studies.as_owner

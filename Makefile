@@ -10,7 +10,7 @@ demo: setup
 	@$(BIN)/hexhaven demo
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-clients: .venv/dev
 	$(BIN)/pytest -m clients
@@ -21,7 +21,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 bench: .venv/dev
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks --write
 
 .venv/client: pyproject.toml
 	@pgext/system-packages.sh
@@ -32,6 +32,7 @@ bench: .venv/dev
 
 # Tests import the server's libraries from the server's environment, so that torch is installed once.
 .venv/dev: .venv/client | setup
-	$(BIN)/python -m hexhaven.server.share_libraries
+	$(BIN)/python -c 'from hexhaven.server import environment as e, files; \
+		print(*e.search_path(files.for_embedded_server().venv), sep="\n")' >$$(echo .venv/lib/*/site-packages)/server.pth
 	$(BIN)/pip install --quiet --constraint pgext/constraints.txt --editable '.[dev]'
 	@touch $@

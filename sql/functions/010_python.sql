@@ -18,14 +18,14 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION hexhaven._compile_kernels()
-RETURNS void LANGUAGE plpython3u AS $$
-    from hexhaven.pl import doorway
-    doorway.compile_kernels()
-$$;
-
 CREATE OR REPLACE FUNCTION hexhaven._resume()
 RETURNS void LANGUAGE plpython3u AS $$
     from hexhaven.pl import studies
     studies.resume()
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._missing_libraries()
+RETURNS text[] LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl import doorway
+    return doorway.missing_libraries()
 $$;

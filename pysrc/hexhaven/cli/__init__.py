@@ -1,9 +1,11 @@
 """The `hexhaven` command. Each module here holds commands, and imports what is slow inside them."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from hexhaven import __version__
 from hexhaven.cli import server
 from hexhaven.errors import HexhavenError
 
@@ -15,6 +17,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(server.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hexhaven {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from hexhaven.errors import HexhavenError
-from hexhaven.server import embedded
+from hexhaven.server import embedded, extension
 
 _PROGRESS_STATE = "00HXP"
 _PROGRESS = re.compile(r"(.*): (\d+) of (\d+)", re.DOTALL)
@@ -82,6 +82,7 @@ def connect(database: str | None) -> Iterator[Session]:
     with psycopg.connect(url, autocommit=True, application_name="hexhaven") as connection, bars:
         # If this process is killed, the server stops its work and frees the study's lock.
         connection.execute("SET client_connection_check_interval = '1s'")
+        extension.require(connection)
         session = Session(connection, bars)
         connection.add_notice_handler(session._show_notice)
         yield session

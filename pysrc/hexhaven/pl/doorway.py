@@ -1,14 +1,15 @@
 """What happens around every call from SQL into Python."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import plpy
 
-from hexhaven.errors import HexhavenError
+from hexhaven.errors import HexhavenError, NotReady
 from hexhaven.pl import db
-from hexhaven.resources import PACKAGE
+
+_LIBRARIES = ("numba", "onnx", "onnxruntime", "scipy", "sklearn", "torch")
 
 
 @contextmanager
@@ -19,10 +20,13 @@ def entered() -> Iterator[None]:
         yield
     except HexhavenError as error:
         plpy.error(error.message, detail=error.detail or "", hint=error.hint or "", sqlstate=error.sqlstate)
+    except ModuleNotFoundError as error:
+        plpy.error(
+            f'the server lacks the Python package "{error.name}"',
+            hint='Run "hexhaven setup" on the database server, with --db for this database.',
+            sqlstate=NotReady.sqlstate,
+        )
 
 
-def compile_kernels() -> None:
-    """Fill Numba's cache, so that no user's query waits for it. Kernels have signatures, and compile on import."""
-    for path in sorted(PACKAGE.rglob("*.py")):
-        if "\nfrom numba import" in path.read_text():
-            importlib.import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
+def missing_libraries() -> list[str]:
+    return [name for name in _LIBRARIES if find_spec(name) is None]

@@ -1,7 +1,6 @@
 """A private PostgreSQL cluster in a folder, on a Unix socket that only its user can open."""
 
 import os
-import pwd
 import shutil
 import stat
 import subprocess
@@ -10,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from hexhaven.errors import NotReady
-from hexhaven.server.files import SERVER_USER, short_hash
-from hexhaven.server.system import Postgres, is_root
+from hexhaven.server.files import short_hash
+from hexhaven.server.system import Postgres, as_server_user, is_root, server_account
 
 SUPERUSER = "postgres"
 DEFAULT_PORT = 5432
@@ -95,21 +94,18 @@ class Cluster:
         shutil.rmtree(self.socket_folder, ignore_errors=True)
 
     def _run(self, postgres: Postgres, program: str, data: Path, *arguments: str) -> None:
-        # PL/Python finds its standard library from PATH and PYTHON*, so the server must not inherit the user's.
-        environment = {name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS_", "TZ"))}
-        environment |= {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
-        account = _server_account()
-        # PostgreSQL refuses to run as root, and its own user may be shut out of the folders above root's home.
+        # PostgreSQL's own user may be shut out of the folders above root's home.
         # An open descriptor takes it straight to the data folder.
         descriptor = os.open(data, os.O_RDONLY)
+        command: list[str | Path] = [
+            postgres.program(program),
+            *arguments,
+            "-D",
+            f"/proc/self/fd/{descriptor}" if is_root() else data,
+        ]
         try:
             with os.fdopen(os.open(self.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "a") as log:
-                failed = subprocess.run(
-                    [postgres.program(program), *arguments, "-D", f"/proc/self/fd/{descriptor}" if is_root() else data],
-                    check=False, cwd="/", env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                    pass_fds=[descriptor] if is_root() else [], user=account.pw_uid,
-                    group=account.pw_gid if is_root() else None, extra_groups=[] if is_root() else None,
-                ).returncode  # fmt: skip
+                failed = subprocess.call(command, stdout=log, stderr=log, pass_fds=[descriptor], **as_server_user())
         finally:
             os.close(descriptor)
         if failed:
@@ -120,12 +116,8 @@ class Cluster:
             )
 
 
-def _server_account() -> pwd.struct_passwd:
-    return pwd.getpwnam(SERVER_USER) if is_root() else pwd.getpwuid(os.geteuid())
-
-
 def _make_private(folder: Path) -> None:
-    account = _server_account()
+    account = server_account()
     if not os.path.lexists(folder):
         folder.mkdir(mode=0o700)
         os.chown(folder, account.pw_uid, -1)

@@ -1,13 +1,15 @@
 """The server that commands use when they are given no other."""
 
 import os
+import secrets
 from pathlib import Path
 
 import platformdirs
 import psycopg
+from psycopg import sql
 
 from hexhaven.server import extension, files, system
-from hexhaven.server.cluster import Cluster
+from hexhaven.server.cluster import SUPERUSER, Cluster
 from hexhaven.server.files import Build
 
 DATABASE = "hexhaven"
@@ -49,8 +51,22 @@ def start(cluster: Cluster, port: int | None = None) -> str:
             cluster.stop(postgres)
         if not cluster.is_running():
             cluster.start(postgres, settings(build), port)
-        _prepare_database(cluster, build, digest)
+        _prepare_database(cluster, digest)
     return cluster.url(DATABASE)
+
+
+def password(cluster: Cluster) -> str:
+    """The password for TCP connections, generated on first use and kept where only this user can read it."""
+    path = cluster.home / "password"
+    if not path.exists():
+        path.touch(mode=0o600)
+        path.write_text(secrets.token_urlsafe(24))
+    secret = path.read_text()
+    with psycopg.connect(cluster.url(DATABASE), autocommit=True) as connection:
+        # Hashed here, so that the password itself cannot reach the server's log.
+        hashed = connection.pgconn.encrypt_password(secret.encode(), SUPERUSER.encode(), b"scram-sha-256").decode()
+        connection.execute(sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(hashed))
+    return secret
 
 
 def stop(cluster: Cluster) -> bool:
@@ -68,14 +84,10 @@ def _runs_as_wanted(cluster: Cluster, build: Build, port: int | None) -> bool:
     return same_build and same_port and cluster.socket_folder.exists()
 
 
-def _prepare_database(cluster: Cluster, build: Build, digest: str) -> None:
+def _prepare_database(cluster: Cluster, digest: str) -> None:
     with psycopg.connect(cluster.url("postgres"), autocommit=True) as connection:
         if not connection.execute("SELECT 1 FROM pg_database WHERE datname = %s", [DATABASE]).fetchone():
             connection.execute(f"CREATE DATABASE {DATABASE}")
     with psycopg.connect(cluster.url(DATABASE), autocommit=True) as connection:
         connection.execute("CREATE EXTENSION IF NOT EXISTS pg_cron")
         extension.install(connection, digest)
-        with files.locked(build.folder):
-            if not build.compiled_mark.exists():
-                extension.compile_kernels(connection)
-                build.compiled_mark.touch()

@@ -20,6 +20,11 @@ def site_packages(venv: Path) -> Path:
     return venv / "lib" / SERVER_PYTHON.resolve().name / "site-packages"
 
 
+def search_path(venv: Path) -> list[str]:
+    """Where the server finds its libraries."""
+    return [str(site_packages(venv)), _DEBIAN_PACKAGES]
+
+
 def _constraints_file() -> Path:
     return resources.folder("pgext") / "constraints.txt"
 
@@ -40,7 +45,7 @@ def _requirements() -> list[Requirement]:
 
 def missing(venv: Path) -> list[str]:
     """The requirements that the environment does not meet."""
-    path = [str(site_packages(venv)), _DEBIAN_PACKAGES]
+    path = search_path(venv)
 
     def met(wanted: Requirement) -> bool:
         found = next(iter(metadata.distributions(name=canonicalize_name(wanted.name), path=path)), None)

@@ -1,10 +1,9 @@
 """Creates or upgrades the extension in a database whose server has the files."""
 
-import sys
-
 import psycopg
 
 from hexhaven import __version__
+from hexhaven.errors import NotReady
 
 
 def installed_digest(connection: psycopg.Connection) -> str | None:
@@ -27,6 +26,19 @@ def install(connection: psycopg.Connection, digest: str) -> None:
             connection.execute(f"ALTER EXTENSION hexhaven UPDATE TO '{__version__}'")
 
 
-def compile_kernels(connection: psycopg.Connection) -> None:
-    print("Compiling the kernels, once", file=sys.stderr)
-    connection.execute("SELECT hexhaven._compile_kernels()")
+def require(connection: psycopg.Connection) -> None:
+    """Refuse a database that lacks this version of the extension, and put its functions on the search path."""
+    found = connection.execute("SELECT extversion FROM pg_extension WHERE extname = 'hexhaven'").fetchone()
+    if found != (__version__,):
+        has = f"version {found[0]} of the hexhaven extension" if found else "no hexhaven extension"
+        raise NotReady(
+            f'database "{connection.info.dbname}" has {has}, and this command is version {__version__}',
+            hint='Run "hexhaven setup" on the database server, with --db for this database.',
+        )
+    connection.execute(
+        """
+        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', ') || ', '
+                                         || coalesce(nullif(current_setting('search_path'), ''), '""'), false)
+        FROM pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster', 'h3', 'h3_postgis')
+        """
+    )

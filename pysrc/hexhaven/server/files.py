@@ -5,6 +5,8 @@ import fcntl
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +15,13 @@ from pathlib import Path
 import platformdirs
 
 from hexhaven import resources
+from hexhaven.errors import NotReady
 from hexhaven.server import environment, script
-from hexhaven.server.system import Postgres, is_root
+from hexhaven.server.system import SERVER_USER, Postgres, as_server_user, is_root
 
 SHARED_PREFIX = Path("/opt/hexhaven")
-SERVER_USER = "postgres"
 
+_KERNEL_MARK = b"\nfrom numba import"
 _CLIENT_ONLY = {"cli", "ingest", "migrations", "pgext", "report", "server", "sql"}
 
 
@@ -41,6 +44,16 @@ class Build:
     def compiled_mark(self) -> Path:
         """Exists while the kernel cache matches the package."""
         return self.folder / "compiled"
+
+    @property
+    def python_path(self) -> list[str]:
+        return [str(self.package.parent), str(environment.site_packages(self.venv))]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        # Threads come from pools of our own, sized by a setting. Libraries read these only as they load.
+        threads = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+        return threads | {"NUMBA_CACHE_DIR": str(self.kernel_cache)}
 
 
 def short_hash(path: Path) -> str:
@@ -77,7 +90,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def extension_files(build: Build) -> tuple[dict[str, str], str]:
-    return script.extension_files([build.package.parent, environment.site_packages(build.venv)], build.kernel_cache)
+    return script.extension_files(build.python_path, build.variables)
 
 
 def install(build: Build, extension_folder: Path) -> str:
@@ -92,6 +105,7 @@ def install(build: Build, extension_folder: Path) -> str:
             environment.install(build.venv)
         with locked(build.folder):
             _copy_package(build)
+            _compile_kernels(build)
             texts, digest = extension_files(build)
             for name, text in texts.items():
                 _write_if_changed(extension_folder / name, text.encode())
@@ -124,8 +138,28 @@ def _copy_package(build: Build) -> None:
         if not _write_if_changed(build.package / path, content) or path.suffix != ".py":
             continue
         compileall.compile_file(build.package / path, quiet=2, force=True)
-        if b"\nfrom numba import" in content:
+        if _KERNEL_MARK in content:
             # Numba notices a change to a kernel's own file, but not to the kernels that it calls.
             build.compiled_mark.unlink(missing_ok=True)
             for cached in build.kernel_cache.glob(f"{(build.package / path).parent.name}_*"):
                 shutil.rmtree(cached)
+
+
+def _compile_kernels(build: Build) -> None:
+    """Fill Numba's cache, so that no user's query waits for it. Kernels have signatures, and so compile on import."""
+    if build.compiled_mark.exists():
+        return
+    print("Compiling the kernels, once", file=sys.stderr)
+    imports: dict[Path, str] = {}
+    for path in sorted(_package_files(build.package)):
+        if path.suffix == ".py" and _KERNEL_MARK in (build.package / path).read_bytes():
+            module = ".".join(path.with_suffix("").parts)
+            imports[path.parent] = f"{imports.get(path.parent, '')}import hexhaven.{module}\n"
+    variables = build.variables | {"PYTHONPATH": os.pathsep.join(build.python_path)}
+    compilers = [
+        subprocess.Popen([environment.SERVER_PYTHON, "-s", "-c", code], **as_server_user(variables))
+        for code in imports.values()
+    ]
+    if [compiler for compiler in compilers if compiler.wait()]:
+        raise NotReady("could not compile the kernels", hint=f'Remove {build.venv}, and run "hexhaven setup" again.')
+    build.compiled_mark.touch()

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import textwrap
-from collections.abc import Sequence
 from pathlib import Path
 
 from hexhaven import __version__, resources
@@ -18,15 +17,12 @@ _DOORWAY = re.compile(
 )
 
 
-def extension_files(python_path: Sequence[Path], kernel_cache: Path) -> tuple[dict[str, str], str]:
+def extension_files(python_path: list[str], environment: dict[str, str]) -> tuple[dict[str, str], str]:
     """The text of each file by name, and the digest that `hexhaven._build()` gives once they are installed."""
-    # Threads come from pools of our own, sized by a setting. Libraries read these only as they load.
-    environment = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
-    environment["NUMBA_CACHE_DIR"] = str(kernel_cache)
     sql = resources.folder("sql")
     script = "\n".join(
         [
-            _template("prelude.sql", python_path=repr(list(map(str, python_path))), environment=repr(environment)),
+            _template("prelude.sql", python_path=repr(python_path), environment=repr(environment)),
             *(_once(path) for path in sorted(sql.glob("tables/*.sql"))),
             *(_DOORWAY.sub(_doorway, path.read_text()) for path in sorted(sql.glob("functions/*.sql"))),
         ]

@@ -1,18 +1,39 @@
 """PostgreSQL as Debian lays it out on this machine."""
 
 import os
+import pwd
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hexhaven import resources
 from hexhaven.errors import NotReady
 
+SERVER_USER = "postgres"
 EXTENSIONS = ("plpython3u", "postgis", "postgis_raster", "h3", "h3_postgis", "pg_cron")
 
 
 def is_root() -> bool:
     return os.geteuid() == 0
+
+
+def server_account() -> pwd.struct_passwd:
+    """Who runs the embedded server. PostgreSQL refuses to run as root."""
+    return pwd.getpwnam(SERVER_USER) if is_root() else pwd.getpwuid(os.geteuid())
+
+
+def as_server_user(variables: dict[str, str] | None = None) -> dict[str, Any]:
+    """Arguments for `subprocess` that run a program as the server runs."""
+    # PL/Python finds its standard library from PATH and PYTHON*, so the server must not inherit the user's.
+    kept = {name: value for name, value in os.environ.items() if name.startswith(("OPENBLAS_", "TZ"))}
+    account = server_account()
+    return {
+        "cwd": "/",
+        "env": kept | {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"} | (variables or {}),
+        "stdin": subprocess.DEVNULL,
+        **({"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if is_root() else {}),
+    }
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,88 @@
+"""Runs benchmarks, and rewrites their sections of docs/performance.md."""
+
+import argparse
+import importlib
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Bench, Row
+from hexhaven.server import embedded
+from hexhaven.server.cluster import Cluster
+
+FOLDER = Path(__file__).parent
+PAGE = FOLDER.parent / "docs" / "performance.md"
+HEADER = "| Job | Input | Hexhaven | Peer | Peer's | Ratio | Target |\n|---|---|--:|---|--:|--:|---|"
+
+
+def _figure(value: float | None, unit: str = "") -> str:
+    if value is None:
+        return ""
+    if unit == "s" and value < 0.1:
+        value, unit = (value * 1e3, "ms") if value >= 1e-4 else (value * 1e6, "µs")
+    return f"{value:,.0f} {unit}".strip() if value >= 100 else f"{value:.3g} {unit}".strip()
+
+
+def _line(row: Row) -> str:
+    ratio, target, met = "", "", True
+    if row.theirs is not None and row.at_most_times is not None:
+        ratio = f"{_figure(row.ours / row.theirs)}× the cost"
+        target, met = f"at most {row.at_most_times:g}×", row.ours <= row.at_most_times * row.theirs
+    elif row.theirs is not None:
+        ratio = f"{_figure(row.theirs / row.ours)}×"
+        if row.faster is not None:
+            target, met = f"{row.faster:g}×", row.theirs >= row.faster * row.ours
+    if row.at_most is not None:
+        target, met = f"under {_figure(row.at_most, row.unit)}", row.ours <= row.at_most
+    ours, theirs = _figure(row.ours, row.unit), _figure(row.theirs, row.unit)
+    target += "" if met else " **missed**"
+    return f"| {' | '.join([row.job, row.input, ours, row.peer, theirs, ratio, target])} |"
+
+
+def _machine(bench: Bench) -> str:
+    with bench.connect() as connection:
+        [(postgres, postgis)] = connection.execute("SELECT current_setting('server_version'), postgis_lib_version()")
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"Measured on {len(os.sched_getaffinity(0))} cores ({processor[1] if processor else platform.machine()}), with"
+        f" PostgreSQL {postgres.split()[0]}, PostGIS {postgis} and Python {platform.python_version()}."
+    )
+
+
+def _write(name: str, text: str) -> None:
+    """Replace what stands between the page's two marks for this name."""
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    before, found, rest = PAGE.read_text().partition(start)
+    before += "" if found else f"\n## {name.capitalize()}\n\n"
+    PAGE.write_text(f"{before}{start}\n{text}\n{end}{rest.partition(end)[2] or chr(10)}")
+
+
+def main() -> None:
+    known = [path.stem for path in sorted(FOLDER.glob("[!_]*.py")) if "\ndef rows(" in path.read_text()]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)} (default: all)")
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
+    arguments = parser.parse_args()
+    if "HEXHAVEN_DATA" not in os.environ:
+        sys.exit("error: set HEXHAVEN_DATA to the folder of real data")
+    with tempfile.TemporaryDirectory() as scratch:
+        cluster = Cluster(Path(scratch) / "server")
+        bench = Bench(cluster, embedded.start(cluster), Path(scratch), Path(os.environ["HEXHAVEN_DATA"]).resolve())
+        try:
+            for name in arguments.names or known:
+                print(f"\n## {name}\n\n{HEADER}")
+                lines = [HEADER]
+                for row in importlib.import_module(f"benchmarks.{name}").rows(bench):
+                    lines.append(_line(row))
+                    print(lines[-1], flush=True)
+                if arguments.write:
+                    _write(name, "\n".join(lines))
+                    _write("machine", _machine(bench))
+        finally:
+            embedded.stop(cluster)
+
+
+main()

@@ -1,7 +1,7 @@
 # Each target does whatever set-up is missing first.
 BIN := .venv/bin
 
-.PHONY: setup demo test test-clients lint bench
+.PHONY: setup demo test test-clients test-debian13 test-image lint bench
 
 setup: .venv/client
 	@$(BIN)/hexhaven setup
@@ -14,6 +14,13 @@ test: lint
 
 test-clients: .venv/dev
 	$(BIN)/pytest -m clients
+
+# As root: the tests on Debian 13 and PostgreSQL 17, and the image's steps, each in a chroot.
+test-debian13:
+	docker/chroot.sh trixie make test
+
+test-image:
+	HEXHAVEN_CHROOT=/var/cache/hexhaven/image docker/chroot.sh trixie docker/check.sh
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -48,8 +48,13 @@ def of_database(url: str) -> Iterator[Finding]:
         server = f"PostgreSQL {connection.info.parameter_status('server_version')}"
         new_enough = connection.info.server_version >= 150000
         yield Finding("ok", server) if new_enough else Finding("PROBLEM", server, "Use PostgreSQL 15 or later.")
-        versions = dict(connection.execute("SELECT name, installed_version FROM pg_available_extensions"))
-        needed = [name for name in (*system.EXTENSIONS, "hexhaven") if name != "pg_cron"]
+        versions: dict[str, str | None] = dict(
+            connection.execute(
+                "SELECT name, extversion FROM pg_available_extensions FULL JOIN (SELECT extname AS name, extversion"
+                " FROM pg_extension) AS created USING (name)"
+            )
+        )
+        needed = [name for name in system.EXTENSIONS if name != "pg_cron"]
         yield _missing("extension files", [name for name in needed if name not in versions], _SET_UP_THERE)
         if versions.get("hexhaven") != __version__:
             found = versions.get("hexhaven") or "not created in this database"

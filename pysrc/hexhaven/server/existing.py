@@ -14,10 +14,13 @@ from hexhaven.server import extension, files, system
 def install_files(major: int) -> str:
     """Put everything in place for the machine's PostgreSQL of this version, and return the build's digest."""
     build = files.for_system_server()
+    postgres = system.Postgres(major)
     if system.is_root():
-        postgres = system.install_packages(major)
+        system.install_packages(major)
         print(f"Updating {build.folder}, and hexhaven* in {postgres.extension_folder}", file=sys.stderr)
         return files.install(build, postgres.extension_folder)
+    if files.is_current(build, postgres.extension_folder):
+        return files.extension_files(build)[1]
     command = ["sudo", sys.executable, "-m", "hexhaven", "setup", "--files-for", str(major)]
     print(f"Running: {' '.join(command)}", file=sys.stderr)
     if subprocess.call(command, stdout=subprocess.DEVNULL):

@@ -114,8 +114,25 @@ def install(build: Build, extension_folder: Path) -> str:
         os.umask(umask)
 
 
+def is_current(build: Build, extension_folder: Path) -> bool:
+    """Whether `install` would have nothing to do."""
+    return (
+        build.compiled_mark.exists()
+        and not environment.missing(build.venv)
+        and all(_holds(extension_folder / name, text.encode()) for name, text in extension_files(build)[0].items())
+        and all(
+            _holds(build.package / path, (resources.PACKAGE / path).read_bytes())
+            for path in _package_files(resources.PACKAGE)
+        )
+    )
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.exists() and path.read_bytes() == content
+
+
 def _write_if_changed(path: Path, content: bytes) -> bool:
-    if path.exists() and path.read_bytes() == content:
+    if _holds(path, content):
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.new")

@@ -1,7 +1,7 @@
 # Each target does whatever set-up is missing first.
 BIN := .venv/bin
 
-.PHONY: setup demo test test-clients test-debian13 test-image lint bench
+.PHONY: setup demo test test-slow test-debian13 test-image lint bench
 
 setup: .venv/client
 	@$(BIN)/hexhaven setup
@@ -12,8 +12,8 @@ demo: setup
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-clients: .venv/dev
-	$(BIN)/pytest -m clients
+test-slow: .venv/dev
+	$(BIN)/pytest -m slow
 
 # As root: the tests on Debian 13 and PostgreSQL 17, and the image's steps, each in a chroot.
 test-debian13:

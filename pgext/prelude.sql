@@ -2,7 +2,17 @@
 
 -- One script both installs and upgrades: each table change runs once, and every function is made again.
 DO $prelude$
+DECLARE
+    open_schema name := (
+        SELECT min(name) FROM unnest(current_schemas(false)) AS name
+        WHERE name !~ '^pg_' AND has_schema_privilege('public', name, 'CREATE')
+    );
 BEGIN
+    -- Our functions look names up in these schemas, so whoever can create there could run code as any caller.
+    IF open_schema IS NOT NULL THEN
+        RAISE 'every role may create objects in schema "%", which hexhaven would trust', open_schema
+        USING HINT = format('Run REVOKE CREATE ON SCHEMA %I FROM PUBLIC, the default since PostgreSQL 15.', open_schema);
+    END IF;
     IF current_setting('server_version_num')::integer < 150000 THEN
         RAISE 'hexhaven needs PostgreSQL 15 or later';
     END IF;
@@ -25,7 +35,8 @@ CREATE OR REPLACE FUNCTION hexhaven._load_python() RETURNS void LANGUAGE plpytho
     os.environ.update(@environment@)
     try:
         from hexhaven import __version__ as found
-        import hexhaven.pl.doorway
+        if found == "@version@":
+            import hexhaven.pl.doorway
     except ImportError as error:
         found = f"missing ({error})"
     if found != "@version@":

@@ -250,7 +250,8 @@ def _write_shapes(path: Path, shapes: Any, **columns: list[Any]) -> None:
 
 def _write_raster(path: Path, land: _Land, step_km: float, values: NDArray[np.float64]) -> None:
     west, north = _degrees((land.radius_km + 1) * np.array([-1, 1]))
-    transform = rasterio.transform.from_origin(west, north, *step_km * _DEGREES_PER_KM)
+    pixel = step_km * _DEGREES_PER_KM
+    transform = rasterio.Affine(pixel[0], 0, west, 0, -pixel[1], north)
     height, width = values.shape
     with rasterio.open(path, "w", "GTiff", width, height, 1, "EPSG:4326", transform, "float32") as raster:
         raster.write(values.astype(np.float32), 1)

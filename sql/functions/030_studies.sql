@@ -3,28 +3,37 @@ SELECT name, hexhaven._owner(name) AS owner, resolution, synthetic, created_at, 
 GRANT SELECT ON hexhaven.studies TO hexhaven_reader;
 COMMENT ON VIEW hexhaven.studies IS 'The studies that you may read.';
 
+-- Cells reach past a study's boundary, and a cell's descendants reach past the cell.
+CREATE OR REPLACE FUNCTION hexhaven._reach(area geometry, resolution integer)
+RETURNS geometry LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ST_Expand(area, h3_get_hexagon_edge_length_avg(resolution, 'km') / 10);
+
+CREATE OR REPLACE FUNCTION hexhaven._under_coarser_study(area geometry, resolution integer)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (
+    SELECT FROM hexhaven._studies AS older
+    WHERE older.resolution < _under_coarser_study.resolution AND NOT older.synthetic
+      AND hexhaven._reach(older.area, older.resolution)
+          && hexhaven._reach(_under_coarser_study.area, _under_coarser_study.resolution)
+);
+
 -- Runs as the extension's owner, so that analysts need no right to create schemas, and so that `direct` allows for
 -- studies that they cannot see. A schema named after a role is on that role's search path, so it is refused.
 CREATE OR REPLACE FUNCTION hexhaven._register_study(
     study text, owner name, resolution integer, area geometry, synthetic boolean
-) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
-DECLARE
-    -- Cells reach past the boundary, and a cell's descendants reach past the cell.
-    reach geometry := ST_Expand(area, h3_get_hexagon_edge_length_avg(resolution, 'km') / 10);
+) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT pg_has_role(session_user, owner, 'MEMBER') THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be a member of role "%s"', owner);
     ELSIF study <> owner AND to_regrole(quote_ident(study)) IS NOT NULL OR study = 'public' THEN
         RAISE duplicate_object USING
             MESSAGE = format('a study cannot have the name of role "%s"', study), HINT = 'Choose another name.';
+    ELSIF study <> study::name::text THEN
+        RAISE name_too_long USING MESSAGE = 'a study''s name may have at most 63 bytes';
     END IF;
     EXECUTE format('CREATE SCHEMA %I AUTHORIZATION %I', study, owner);
     INSERT INTO hexhaven._studies (name, resolution, synthetic, area, direct)
-    SELECT study, resolution, synthetic, area, NOT synthetic AND NOT EXISTS (
-        SELECT FROM hexhaven._studies AS older
-        WHERE older.resolution < _register_study.resolution AND NOT older.synthetic
-          AND ST_Expand(older.area, h3_get_hexagon_edge_length_avg(older.resolution, 'km') / 10) && reach
-    );
+    VALUES (study, resolution, synthetic, area, NOT synthetic AND NOT hexhaven._under_coarser_study(area, resolution));
 END
 $$;
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hexhaven import __version__
-from hexhaven.cli import server
+from hexhaven.cli import load, server
 from hexhaven.errors import HexhavenError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(load.commands)
 app.add_typer(server.commands)
 
 

@@ -1,0 +1,30 @@
+"""Commands that bring files into a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hexhaven.cli.options import Database
+
+commands = typer.Typer()
+
+
+@commands.command()
+def load(
+    study_file: Annotated[Path, typer.Argument(help="A study.toml.")],
+    layer: Annotated[str | None, typer.Argument(help="One role, such as roads. Default: all.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop the study first, with its models, plans and field reports.")
+    ] = False,
+    db: Database = None,
+) -> None:
+    """Make or update a study from its files. Only what has changed is loaded."""
+    from hexhaven.cli.session import connect
+    from hexhaven.ingest.loading import load_study
+    from hexhaven.ingest.study_file import read
+
+    checked = read(study_file)
+    with connect(db) as session:
+        loaded = load_study(session, checked, layer, replace)
+    print("\n".join(loaded.lines() if loaded.changed else ["Nothing has changed.", *loaded.lines()]))

@@ -1,0 +1,79 @@
+"""What every reader of rows hands on, and how a name in the study file finds its column."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hexhaven.errors import InvalidArgument
+from hexhaven.ingest.places import Region
+
+BATCH_ROWS = 65_536
+
+DEGREES = (
+    ("longitude", "lon", "lng", "long", "longitud", "longitudine", "längengrad", "bujur", "boylam", "долгота",
+     "経度", "經度", "经度", "경도"),
+    ("latitude", "lat", "latitud", "latitudine", "breitengrad", "lintang", "enlem", "широта", "緯度", "纬度", "위도"),
+)  # fmt: skip
+GRID = tuple(
+    (word, *(form.format(axis) for form in ("{}", "{}coord", "coord{}", "point{}", "{}좌표", "{}座標", "{}坐标")))
+    for axis, word in (("x", "easting"), ("y", "northing"))
+)
+WKT = ("wkt", "geometry", "geom", "thegeom")
+
+
+class Issue(NamedTuple):
+    source_row: int
+    action: Literal["repaired", "left out", "flagged"]
+    reason: str
+    wkb: bytes | None = None
+
+
+@dataclass
+class Raw:
+    """Rows as the file has them. `rows` numbers them from 1, as the user's own program does."""
+
+    rows: NDArray[np.int64]
+    columns: list[pa.Array]
+    wkb: pa.Array | None = None
+    issues: list[Issue] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    headings: list[list[str]]  # for each column, its name and then any other names that it answers to
+    batches: Callable[[Region | None], Iterator[Raw]]  # may skip rows that lie outside the region
+    has_geometry: bool = False
+    crs: str | None = None
+    typed: bool = False  # whether a column of text is known to be meant as text
+
+
+def plain_name(name: str) -> str:
+    """A name without what differs from one export to the next: case, width, spaces, underscores and hyphens."""
+    return re.sub(r"[\s_\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def bare_name(name: str) -> str:
+    """The same, and without a remark in brackets, as in "Latitude (°N)"."""
+    return re.sub(r"\(.*\)|\[.*\]", "", plain_name(name))
+
+
+def find_column(headings: list[list[str]], name: str, label: str) -> int | None:
+    """The column that answers to a name, by the closest spelling that any does."""
+    for spelling, wanted in ((str, name), (plain_name, plain_name(name)), (bare_name, plain_name(name))):
+        if found := [n for n, names in enumerate(headings) if wanted in map(spelling, names)]:
+            own = [n for n in found if spelling(headings[n][0]) == wanted]
+            return only_column(headings, own or found, f'{label} has several columns that "{name}" may mean')
+    return None
+
+
+def only_column(headings: list[list[str]], found: list[int], problem: str) -> int:
+    if len(found) > 1:
+        choices = ", ".join(f'"{headings[n][0]}"' for n in found)
+        raise InvalidArgument(problem, hint=f"Name one of these in the study file: {choices}.")
+    return found[0]

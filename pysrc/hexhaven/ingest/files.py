@@ -1,0 +1,285 @@
+"""Finding or fetching a file, holding it to the size limits, and telling whether it has changed."""
+
+import codecs
+import glob
+import gzip
+import hashlib
+import html
+import io
+import json
+import os
+import re
+import time
+import zipfile
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+import platformdirs
+import webencodings
+
+from hexhaven import __version__
+from hexhaven.errors import BadData, HexhavenError, InvalidArgument, NotFound, TooLarge, suggest
+from hexhaven.ingest.source import is_url
+
+MAX_FILE_BYTES = 20 * 2**30
+MAX_UNPACKED_BYTES = 20 * 2**30
+# Real data packs up to about 100 to 1; deflate's ceiling, which only padding reaches, is 1,032 to 1.
+MAX_PACKING_RATIO = 500
+MAX_LINE_CHARACTERS = 64 * 2**20
+
+RASTERS = (".tif", ".tiff", ".vrt", ".asc", ".img", ".hgt", ".flt", ".bil")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".geoparquet")
+VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".geojsonl", ".kml", ".kmz", ".fgb", ".gml", ".gpx", ".gdb")
+
+KNOWN = (*RASTERS, *DELIMITED, *WORKBOOKS, *PARQUET, *VECTORS, ".zip", ".pbf", ".osm", ".xml")
+
+_SIDECARS = (".dbf", ".shx", ".prj", ".cpg", ".tfw", ".hdr")
+_ALWAYS_ALLOWED_BYTES = 64 * 2**20
+_CHUNK_BYTES = 2**20
+_SETTLED_NS = 2 * 10**9
+
+
+@contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """Put the place in the study file before the message of a mistake."""
+    try:
+        yield
+    except HexhavenError as error:
+        raise type(error)(f"{place}: {error.message}", detail=error.detail, hint=error.hint) from None
+
+
+def damaged(path: Path, error: object) -> BadData:
+    return BadData(
+        f'"{path.name}" cannot be read: it is cut short, damaged, or not what its name says',
+        detail=str(error),
+        hint="Download or export it again.",
+    )
+
+
+def cache_folder(name: str) -> Path:
+    folder = Path(os.environ.get("HEXHAVEN_HOME") or platformdirs.user_data_dir("hexhaven")) / "cache" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def locate_all(file: str) -> list[Path]:
+    """The files that a `file` key means: one, the matches of a pattern, or the rasters in a folder."""
+    if is_url(file):
+        from hexhaven.ingest.download import fetch
+
+        return [fetch(file)]
+    path = Path(file)
+    if path.is_dir() and path.suffix.lower() != ".gdb":
+        found = [tile for tile in path.rglob("*") if tile.suffix.lower() in RASTERS and tile.suffix != ".vrt"]
+        if not found:
+            raise NotFound(f'"{file}" is a folder with no rasters in it', hint="Name a file.")
+    else:
+        found = [path] if path.exists() else list(map(Path, glob.glob(file)))  # noqa: PTH207
+    if not found:
+        beside = [other.name for other in path.parent.glob("*")]
+        hint = suggest(path.name, beside) if 0 < len(beside) < 1000 else "A path starts from the study file's folder."
+        raise NotFound(f'"{file}" does not exist', hint=hint)
+    for one in found:
+        check_size(one.name, one.stat().st_size)
+    return sorted(found)
+
+
+def locate(file: str) -> Path:
+    """The one file that a `file` key means."""
+    path, *others = locate_all(file)
+    if others:
+        raise InvalidArgument(
+            f'"{file}" matches {len(others) + 1} files, and only rasters join into a mosaic',
+            hint="Give each file a table of its own, as in [[roads]].",
+        )
+    return path
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise TooLarge(
+            f'"{name}" is over the limit of {MAX_FILE_BYTES / 2**30:g} GiB for a file',
+            hint="Cut out the study's region first, or split it into several sources.",
+        )
+
+
+def _check_unpacked(path: Path, size: int) -> None:
+    limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_ALLOWED_BYTES, MAX_PACKING_RATIO * path.stat().st_size))
+    if size > limit:
+        raise TooLarge(
+            f'"{path.name}" unpacks to more than {limit / 2**20:,.0f} MiB',
+            detail=f"An archive may hold {MAX_UNPACKED_BYTES / 2**30:g} GiB, and {MAX_PACKING_RATIO} times its size.",
+            hint="If you trust it, unpack it yourself and name the file inside.",
+        )
+
+
+def members(path: Path, content: IO[bytes] | None = None) -> list[str]:
+    """The files in a zip archive, which is held to the limits."""
+    try:
+        with zipfile.ZipFile(content or path) as archive:
+            entries = archive.infolist()
+    except zipfile.BadZipFile as error:
+        raise damaged(path, error) from None
+    _check_unpacked(path, sum(entry.file_size for entry in entries))
+    return [entry.filename for entry in entries if not entry.is_dir() and "__MACOSX" not in entry.filename]
+
+
+def suffix(name: str) -> str:
+    """The ending that tells a file's format, in lower case."""
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def data_members(path: Path) -> list[str]:
+    """The files in a zip archive that hold data. Plain text counts only where nothing else does."""
+    names = members(path)
+    databases = sorted({name.partition(".gdb/")[0] + ".gdb" for name in names if ".gdb/" in name})
+    spatial = databases + [name for name in names if suffix(name) in RASTERS + VECTORS]
+    return spatial + [name for name in names if suffix(name) in (".csv", ".tsv", *WORKBOOKS)] or [
+        name for name in names if suffix(name) in DELIMITED
+    ]
+
+
+def gdal_address(path: Path, member: str | None) -> str:
+    """How GDAL names a file. An archive is first held to the limits, which GDAL would not do."""
+    if member:
+        return f"/vsizip/{{{path}}}/{member}"
+    if path.suffix.lower() == ".gz":
+        deque(chunks(path), maxlen=0)
+        return f"/vsigzip/{path}"
+    if path.suffix.lower() == ".kmz":
+        members(path)
+    return str(path)
+
+
+def member(path: Path, wanted: str | None) -> str | None:
+    """The file to read if this is a zip archive: its only one, or the one that the key `layer` names."""
+    if suffix(path.name) != ".zip":
+        return None
+    names = data_members(path)
+    if len(names) == 1:
+        return names[0]
+    stems = [Path(name).stem for name in names]
+    return names[choose_layer(path, stems if len(set(stems)) == len(stems) and wanted not in names else names, wanted)]
+
+
+def choose_layer(path: Path, names: list[str], wanted: str | None) -> int:
+    if not names:
+        raise BadData(f'"{path.name}" holds no data that can be read', hint="docs/loading.md lists the formats.")
+    if wanted is None and len(names) > 1:
+        raise InvalidArgument(
+            f'"{path.name}" has {len(names)} layers, and none is chosen',
+            detail=f"They are: {', '.join(names)}.",
+            hint=f'Choose one, as in layer = "{names[0]}".',
+        )
+    if wanted is None:
+        return 0
+    for spelling in (str, str.casefold):
+        if spelling(wanted) in (spelt := list(map(spelling, names))):
+            return spelt.index(spelling(wanted))
+    raise NotFound(f'"{path.name}" has no layer "{wanted}"', hint=suggest(wanted, names))
+
+
+def is_raster(file: str) -> bool:
+    path = locate_all(file)[0]
+    names = data_members(path) if suffix(path.name) == ".zip" else [path.name]
+    return any(suffix(name) in RASTERS for name in names)
+
+
+def chunks(path: Path, member: str | None = None) -> Iterator[bytes]:
+    """The unpacked bytes of a plain or gzipped file, or of one file in a zip archive."""
+    size = 0
+    try:
+        with ExitStack() as stack:
+            if member:
+                stream = stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(member))
+            else:
+                opener = gzip.open if path.suffix.lower() == ".gz" else open
+                stream = cast(IO[bytes], stack.enter_context(opener(path, "rb")))
+            for chunk in iter(partial(stream.read, _CHUNK_BYTES), b""):
+                _check_unpacked(path, size := size + len(chunk))
+                yield chunk
+    except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise damaged(path, error) from None
+
+
+def undecodable(path: Path, encoding: str | None, hint: str | None = None) -> BadData:
+    return BadData(
+        f'"{path.name}" is not text in {encoding or "UTF-8"}',
+        hint=hint
+        or 'Give its encoding with the key "encoding", such as encoding = "cp1252" (Western), "cp932" (Japanese),'
+        ' "cp949" (Korean), "gb18030" or "cp950" (Chinese).',
+    )
+
+
+@contextmanager
+def text_lines(
+    path: Path, encoding: str | None, member: str | None = None, hint: str | None = None
+) -> Iterator[Iterator[str]]:
+    """A file's lines, with their endings. A byte order mark outranks `encoding`."""
+
+    def lines() -> Iterator[str]:
+        codec = codecs.lookup(encoding or "utf-8")
+        pieces, _ = webencodings.iter_decode(chunks(path, member), webencodings.Encoding(codec.name, codec), "strict")
+        rest = ""
+        for piece in pieces:
+            if "\0" in piece:
+                raise undecodable(path, encoding, hint)
+            *whole, rest = io.StringIO(rest + piece, newline="").readlines()
+            if len(rest) > MAX_LINE_CHARACTERS:
+                raise TooLarge(f'"{path.name}" has a line of over {MAX_LINE_CHARACTERS:,} characters')
+            yield from whole
+        yield from filter(None, [rest])
+
+    try:
+        yield lines()
+    except UnicodeError:
+        raise undecodable(path, encoding, hint) from None
+
+
+def fingerprint(file: str | None, *settings: object) -> str:
+    """A hash that changes with the file's content, the settings or the version of Hexhaven, but not with its path."""
+    state = json.dumps([__version__, file and _digests(file), *settings], sort_keys=True)
+    return hashlib.sha256(state.encode()).hexdigest()
+
+
+def _digests(file: str) -> list[str]:
+    """Hashes of the content that a `file` key means, with the side files that belong to it."""
+    return [_digest(part) for path in locate_all(file) for part in _parts(path)]
+
+
+def _parts(path: Path) -> list[Path]:
+    if path.is_dir():
+        return sorted(part for part in path.iterdir() if part.is_file())
+    if path.suffix.lower() == ".vrt":
+        named = re.findall(r"<SourceFilename[^>]*>([^<]+)", path.read_text(errors="replace"))
+        return [path, *(tile for name in named if (tile := path.parent / html.unescape(name)).is_file())]
+    beside = [path.with_suffix(cased) for ending in _SIDECARS for cased in (ending, ending.upper())]
+    beside += [path.with_name(path.name + ending) for ending in (".aux.xml", ".msk", "-wal")]
+    return [path, *(part for part in beside if part.is_file() and part.stat().st_size)]
+
+
+def _digest(path: Path) -> str:
+    """SHA-256, remembered for as long as the file system shows no change."""
+    status = path.stat()
+    stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+    memo = cache_folder("digests") / hashlib.sha256(os.fsencode(path.absolute())).hexdigest()
+    try:
+        known_stamp, known = json.loads(memo.read_text())
+        if known_stamp == stamp:
+            return str(known)
+    except (FileNotFoundError, ValueError):
+        pass
+    # A file that was written just now can change again within the same tick of the clock.
+    settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    with path.open("rb") as stream:
+        found = hashlib.file_digest(stream, "sha256").hexdigest()
+    if settled:
+        memo.write_text(json.dumps([stamp, found]))
+    return found

@@ -1,0 +1,96 @@
+"""Filling one source table from its file, with the study and a margin that suits the layer's role."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import psycopg
+from psycopg.sql import Identifier
+
+from hexhaven.errors import InvalidArgument
+from hexhaven.ingest import files, places, store
+from hexhaven.ingest.dataset import Issue
+from hexhaven.ingest.places import Region
+from hexhaven.ingest.records import Records
+from hexhaven.ingest.store import Stored
+from hexhaven.ingest.study_file import Layer
+from hexhaven.model import Progress
+
+# Enough for the rings of cells that models look at, and for a walk that leaves the study and comes back.
+MARGIN_KM = 5.0
+
+_FIELDS = ("population", "elevation", "ndvi", "gdp", "vs30", "features")
+# A far feature can still be the nearest one, or the point whose value a cell takes.
+_NEAREST = ("faults", "rivers", "elevation", "ndvi", "gdp", "vs30", "features")
+# Short lists, read whole: a shelter with wrong coordinates is then listed, and not passed over.
+_WHOLE = ("districts", "shelters")
+_MAY_BE_FAR = ("faults", "rivers")
+_FAR_KM = 300.0
+_H3_EDGE_KM = 1281.3  # at resolution 0; each further one divides it by the root of 7
+
+
+def around(study: Region, resolution: int) -> Region:
+    """The study with its margin. A cell on the boundary, and then its neighbour, reach four edges beyond it."""
+    return study.widened(MARGIN_KM + 5 * _H3_EDGE_KM / 7 ** (resolution / 2))
+
+
+def fill(
+    connection: psycopg.Connection,
+    table: Identifier,
+    role: str,
+    layer: Layer,
+    region: Region | None,
+    progress: Progress,
+) -> Stored:
+    kind = role.partition(".")[0]
+    if files.is_raster(layer.location):
+        from hexhaven.ingest.rasters import Mosaic
+
+        if kind not in (*_FIELDS, "hazards"):
+            raise InvalidArgument(f"{layer.label} is a raster, and {role} must be points, lines or areas")
+        return store.tiles(connection, table, Mosaic(layer).tiles(region), progress)
+    records = Records(layer)
+    crop = kind not in _WHOLE
+    if kind in _NEAREST and region and layer.has_places:
+        # Which feature is nearest is known only after `where`, which runs in the database.
+        crop = layer.where is None
+        region = region.widened(_reach_km(records, region, kind in _MAY_BE_FAR))
+    stored = store.rows(connection, table, records.batches(region, crop=crop), progress)
+    return replace(stored, columns=records.columns.by_key())
+
+
+def _reach_km(records: Records, region: Region, may_be_far: bool) -> float:
+    """A distance within which every place in the region has a feature, so that nothing farther can be its nearest."""
+    import shapely
+
+    boxes = np.array(region.boxes)
+    centre = tuple((boxes[0, :2] + boxes[0, 2:]) / 2)
+    radius_km = places.distance_km(boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]], centre).max()
+    nearest_km = np.inf
+    expected = region.widened(_FAR_KM if may_be_far else radius_km)
+    for batch in records.batches(expected, crop=False, must_touch=not may_be_far):
+        if batch.bounds is not None and (batch.bounds[:, :2] == batch.bounds[:, 2:]).all():
+            points = batch.bounds[:, :2]
+        else:
+            points = shapely.get_coordinates(shapely.from_wkb(batch.table["geom"].to_numpy()))
+        nearest_km = places.distance_km(points[:, 0], points[:, 1], centre).min(initial=nearest_km)
+    # The spare tenth covers the ellipsoid, and long edges that bow outside their boxes.
+    return float(min(1.1 * (nearest_km + radius_km), 20_000))
+
+
+def record_issues(connection: psycopg.Connection, study: str, role: str, source: str, issues: Iterable[Issue]) -> None:
+    """Replace what the last load of this source listed."""
+    key = (study, role, source)
+    connection.execute(
+        "DELETE FROM hexhaven.data_issues WHERE (study, role, source) = (%s, %s, %s) AND step = 'load'", key
+    )
+    if columns := list(zip(*issues, strict=True)):
+        connection.execute(
+            """
+            INSERT INTO hexhaven.data_issues (study, role, source, source_row, action, reason, geom)
+            SELECT %s, %s, %s, source_row, action, reason, ST_GeomFromWKB(wkb, 4326)
+            FROM unnest(%s::text[], %s::text[], %s::text[], %s::bytea[]) AS i (source_row, action, reason, wkb)
+            ORDER BY source_row::bigint
+            """,
+            (*key, list(map(str, columns[0])), *map(list, columns[1:])),
+        )

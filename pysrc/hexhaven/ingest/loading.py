@@ -1,0 +1,238 @@
+"""Bringing a study in line with its study file, in one transaction. The readers are imported only if there is work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from psycopg.sql import Identifier
+from psycopg.types.json import Jsonb
+
+from hexhaven.errors import AlreadyExists, InvalidArgument, NotAllowed, NotFound, suggest
+from hexhaven.ingest import files, summary
+from hexhaven.ingest.study_file import Layer, StudyFile
+from hexhaven.ingest.summary import Loaded
+
+if TYPE_CHECKING:
+    from hexhaven.cli.session import Session
+    from hexhaven.ingest.places import Region
+    from hexhaven.ingest.store import Stored
+
+OSM_ROLES = ("roads", "buildings", "pois", "rivers", "candidates")
+
+_READING_KEYS = {"file", "table", "layer", "band", "crs", "encoding", "decimal", "x", "y"}
+_NAME_BYTES = 63
+
+
+def load_study(session: "Session", study_file: StudyFile, only: str | None = None, replace: bool = False) -> Loaded:
+    """Make or update the study, and load the layers whose files or keys have changed.
+
+    `only` limits that to one role, or to "osm". `replace` first drops the study, with its models and reports.
+    """
+    roles = ["districts", *study_file.layers(), *(["osm"] if study_file.osm else [])]
+    if only is not None and only not in roles:
+        raise NotFound(f'{study_file.path.name} has no layer "{only}"', hint=suggest(only, roles))
+    load = _Load(session, study_file)
+    with session.connection.transaction():
+        load.lock()
+        if replace:
+            load.run("SELECT hex_drop_study(name) FROM hexhaven.studies WHERE name = %s", study_file.name)
+        with load.study(update=only in (None, "districts")):
+            for role, layers in study_file.layers().items():
+                if only in (None, role):
+                    for position, layer in enumerate(layers, 1):
+                        load.layer(role, position, layer)
+            if only in (None, "osm"):
+                load.osm()
+            load.remove_leftovers(only)
+        return summary.of(session.connection, study_file.name, load.changed)
+
+
+class _Load:
+    def __init__(self, session: "Session", study_file: StudyFile) -> None:
+        self.session, self.study_file, self.name = session, study_file, study_file.name
+        self.known: dict[tuple[str, str], str] = {}  # the fingerprints of layers from a study file, by role and source
+        self.wanted: set[tuple[str, str]] = set()
+        self.changed: set[str] = set()
+        self.boxes: list[tuple[Any, ...]] = []
+
+    def run(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        cursor = self.session.connection.execute(query.encode(), parameters)
+        return cursor.fetchall() if cursor.description else []
+
+    def lock(self) -> None:
+        """Wait for another load of this study, which may be making it."""
+        if not self.run("SELECT 1 FROM pg_extension WHERE extname = 'hexhaven'"):
+            raise NotFound("Hexhaven is not installed in this database", hint="Run hexhaven setup --db URL.")
+        self.run("SELECT pg_advisory_xact_lock(hashtextextended('hexhaven load ' || %s, 0))", self.name)
+        self.run(
+            """
+            SELECT set_config('search_path', concat_ws(', ', nullif(nullif(current_setting('search_path'), ''), '""'),
+                string_agg(DISTINCT extnamespace::regnamespace::text, ', ')), true)
+            FROM pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster')
+            """
+        )
+
+    @contextmanager
+    def study(self, update: bool) -> Iterator[None]:
+        """Make the study or check the one that is there, and act as its owner, whose tables these are."""
+        [(caller,)] = self.run("SELECT current_setting('role')")
+        found = self.run("SELECT owner, resolution, synthetic FROM hexhaven.studies WHERE name = %s", self.name)
+        for owner, resolution, synthetic in found:
+            if self.run("SELECT pg_has_role(%s, 'MEMBER')", owner) != [(True,)]:
+                raise NotAllowed(f'must be owner of study "{self.name}"', detail=f'It belongs to role "{owner}".')
+            self.run("SELECT set_config('role', %s, true)", owner)
+            self._check_same_study(resolution, synthetic)
+        if update or not found:
+            self._districts(create=not found)
+        self.boxes = self.run(_BOXES, self.name)
+        yield
+        self.run("SELECT set_config('role', %s, true)", caller)
+
+    def _check_same_study(self, resolution: int, synthetic: bool) -> None:
+        query = "SELECT role, source, options #>> '{fingerprint,digest}' FROM hexhaven.layers WHERE study = %s"
+        self.known = {(role, source): digest for role, source, digest in self.run(query, self.name) if digest}
+        if not self.known:
+            raise self._clash("was not made from a study file")
+        if resolution != self.study_file.resolution:
+            raise self._clash(f"has resolution {resolution}, and the study file asks for {self.study_file.resolution}")
+        if synthetic != self.study_file.synthetic:
+            raise self._clash(
+                "is synthetic, and this one is not" if synthetic else "is real, and this one is synthetic"
+            )
+
+    def _clash(self, difference: str) -> AlreadyExists:
+        return AlreadyExists(
+            f'study "{self.name}" already exists, and {difference}',
+            detail="Making it anew would lose its models, plans and field reports.",
+            hint=f'Choose another name, or start over with: hexhaven load "{self.study_file.path}" --replace',
+        )
+
+    def _region(self) -> "Region":
+        from hexhaven.ingest import filling, places
+
+        return filling.around(places.Region(tuple(self.boxes)), self.study_file.resolution)
+
+    def _districts(self, create: bool) -> None:
+        layer = self.study_file.districts
+        digest = _digest(layer)
+        if not create:
+            return
+        with self._step("districts", layer.label if layer.file else layer.table):
+            if layer.table:
+                source, options = self._users_table(layer.table), _options(layer, digest)
+            else:
+                from hexhaven.ingest import filling
+
+                source, table = "pg_temp.hexhaven_districts", Identifier("pg_temp", "hexhaven_districts")
+                stored = filling.fill(self.session.connection, table, "districts", layer, None, self.session.progress)
+                options = _options(layer, digest, stored)
+                del options["loaded"]
+            options["synthetic"] = self.study_file.synthetic
+            arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
+            self.run("SELECT hex_create_study(%s, %s::regclass, %s, %s)", *arguments)
+            if layer.file:
+                self.run("DROP TABLE pg_temp.hexhaven_districts")
+            self.changed.add("districts")
+
+    def layer(self, role: str, position: int, layer: Layer) -> None:
+        kind, _, feature = role.partition(".")
+        name = "_".join(filter(None, ("source", kind, str(position) if position > 1 else "", feature)))
+        with files.blamed_on(f"[{role}]"):
+            source = self._users_table(layer.table) if layer.table else self._own_table(name)
+            digest = _digest(layer, self.boxes)
+            if (role, source) in self.wanted:
+                raise InvalidArgument(f"table {source} is given twice", hint='Join the two "where" keys with OR.')
+        if self._is_current(role, source, digest):
+            return
+        with self._step(role, layer.label if layer.file else layer.table):
+            if layer.table:
+                self._add(role, source, _options(layer, digest), None)
+            else:
+                from hexhaven.ingest import filling
+
+                table, progress = Identifier(self.name, name), self.session.progress
+                stored = filling.fill(self.session.connection, table, role, layer, self._region(), progress)
+                self._add(role, source, _options(layer, digest, stored), stored)
+
+    def osm(self) -> None:
+        pass
+
+    def remove_leftovers(self, only: str | None) -> None:
+        """Remove the layers that have left the study file. Those added in SQL stay."""
+        for role, source in sorted(self.known.keys() - self.wanted):
+            group = "osm" if source == self._qualified(f"source_osm_{role}") else role
+            if role != "districts" and only in (None, group):
+                self.run("SELECT hex_remove_layer(%s, %s, %s)", self.name, role, source)
+                self.run(
+                    "DELETE FROM hexhaven.data_issues WHERE (study, role, source) = (%s, %s, %s)",
+                    self.name,
+                    role,
+                    source,
+                )
+                self.session.say(f"Removed {source} from {role}: it has left the study file")
+                self.changed.add(role)
+
+    def _is_current(self, role: str, source: str, digest: str) -> bool:
+        self.wanted.add((role, source))
+        return self.known.get((role, source)) == digest
+
+    @contextmanager
+    def _step(self, role: str, label: str | None) -> Iterator[None]:
+        # The study's lock, which keeps a refresh from reading half a load.
+        self.run("UPDATE hexhaven._studies SET changed_at = now() WHERE name = %s", self.name)
+        with self.session.step(f"Load {role} from {label}"), files.blamed_on(f"[{role}]"):
+            yield
+
+    def _add(self, role: str, source: str, options: dict[str, Any], stored: "Stored | None") -> None:
+        self.run("SELECT hex_add_layer(%s, %s, %s::regclass, %s)", self.name, role, source, Jsonb(options))
+        self.changed.add(role)
+        if stored:
+            from hexhaven.ingest import filling, store
+
+            filling.record_issues(self.session.connection, self.name, role, source, stored.issues)
+            store.drop_replaced(self.session.connection, self.name)
+
+    def _qualified(self, name: str) -> str:
+        return str(self.run("SELECT format('%%I.%%I', %s::text, %s::text)", self.name, name)[0][0])
+
+    def _own_table(self, name: str) -> str:
+        if len(name.encode()) > _NAME_BYTES:
+            raise InvalidArgument(f'the table name "{name}" is over {_NAME_BYTES} bytes', hint="Use a shorter name.")
+        source = self._qualified(name)
+        ours = "SELECT FROM hexhaven._relations WHERE study = %s AND name = %s"
+        if self.run(f"SELECT 1 WHERE to_regclass(%s) IS NOT NULL AND NOT EXISTS ({ours})", source, self.name, name):
+            raise AlreadyExists(f'{source} is in the way of study "{self.name}"', hint="Rename it or move it.")
+        return source
+
+    def _users_table(self, table: str) -> str:
+        query = (
+            "SELECT format('%%s.%%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = to_regclass(%s)"
+        )
+        for (source,) in self.run(query, table):
+            return str(source)
+        raise NotFound(f"table {table} does not exist", hint="Write it as in SQL, with its schema.")
+
+
+# One box, or one on each side of the 180th meridian. They are rounded outwards, so a small edit reloads nothing else.
+_BOXES = """
+    SELECT floor(ST_XMin(box) * 100) / 100, floor(ST_YMin(box) * 100) / 100,
+        ceil(ST_XMax(box) * 100) / 100, ceil(ST_YMax(box) * 100) / 100
+    FROM (SELECT ST_Extent(geom) AS box FROM hexhaven._studies, ST_Dump(area) WHERE name = %s
+        GROUP BY ST_XMax(area) - ST_XMin(area) > 180 AND ST_XMin(geom) < 0) AS sides
+    ORDER BY 1
+"""
+
+
+def _digest(layer: Layer, *more: object) -> str:
+    return files.fingerprint(layer.file, {key: value for key, value in layer.given().items() if key != "file"}, *more)
+
+
+def _options(layer: Layer, digest: str, stored: "Stored | None" = None) -> dict[str, Any]:
+    """What hex_add_layer is told. A user's own table needs the keys that a file's reader would have dealt with."""
+    if stored is None:
+        return {key: value for key, value in layer.given().items() if key != "table"} | {
+            "fingerprint": {"digest": digest}
+        }
+    options = {key: value for key, value in layer.given().items() if key not in _READING_KEYS}
+    loaded = {"loaded": True, "file": layer.label.strip('"'), "fingerprint": {"digest": digest, "rows": stored.rows}}
+    return options | stored.columns | loaded

@@ -1,0 +1,95 @@
+"""A table of the study file that says where data is, and how to read it."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from hexhaven.errors import InvalidArgument
+
+Text = Annotated[str, Field(min_length=1)]
+
+NUMBER_KEYS = {"value", "population", "capacity", "hit", "height", "area", "cost"}
+COLUMN_KEYS = NUMBER_KEYS | {"x", "y", "id", "name", "class", "district", "time", "bridge", "tunnel", "walkable"}
+
+_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")+)"|([^\W\d]\w*)""")
+
+
+def is_url(file: str) -> bool:
+    return file.lower().startswith(("http://", "https://"))
+
+
+def _beside_study_file(file: str, info: ValidationInfo) -> str:
+    folder = (info.context or {}).get("folder", Path())
+    return file if is_url(file) else str(folder / Path(file.replace("\\", "/")).expanduser())
+
+
+# A URL, or a path that is taken from the study file's folder. `files.locate` finds or fetches it.
+File = Annotated[Text, AfterValidator(_beside_study_file)]
+
+
+class Spec(BaseModel):
+    """A table of the study file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Source(Spec):
+    """The keys that every kind of file takes. A subclass adds those that name its columns."""
+
+    file: File | None = None
+    layer: Text | None = None
+    band: Annotated[int, Field(ge=1, strict=True)] | Text | None = None
+    crs: Text | None = None
+    encoding: Text | None = None
+    decimal: Literal[".", ","] | None = None
+    x: Text | None = None
+    y: Text | None = None
+
+    # The keys whose columns count people, where 1,234 is more likely to be over a thousand than under two.
+    count_keys: ClassVar[frozenset[str]] = frozenset({"capacity", "population", "hit"})
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _bare_code_is_epsg(cls, crs: Any) -> Any:
+        return f"EPSG:{crs}" if str(crs).isdecimal() else crs
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError('is not a known encoding, such as "utf-8", "cp1252", "cp932" or "big5"') from None
+        return codecs.lookup(encoding).name
+
+    def given(self) -> dict[str, Any]:
+        """The keys that are set."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def columns(self) -> dict[str, str]:
+        """The columns that the file must have, by the key that names each."""
+        return {key: name for key, name in self.given().items() if key in COLUMN_KEYS and isinstance(name, str)}
+
+    def mentioned(self) -> list[str]:
+        """The names in its SQL expressions, as PostgreSQL reads them. Some may be columns."""
+        tokens = (token for key in ("where", "usable") for token in _SQL_TOKEN.findall(self.given().get(key, "")))
+        return [quoted.replace('""', '"') or bare.lower() for quoted, bare in tokens if quoted or bare]
+
+    @property
+    def has_places(self) -> bool:
+        """Whether its rows have places of their own. Otherwise they belong to districts, by code or name."""
+        return "district" not in self.columns()
+
+    @property
+    def location(self) -> str:
+        if self.file is None:
+            raise InvalidArgument("no file is given", hint='Add file = "…".')
+        return self.file
+
+    @property
+    def label(self) -> str:
+        """The file's name, as messages show it."""
+        return '"' + Path(self.location.partition("?")[0] if is_url(self.location) else self.location).name + '"'

@@ -1,0 +1,220 @@
+"""The study file: its keys, and the checks that come before any work."""
+
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from hexhaven.errors import InvalidArgument, NotFound, suggest
+from hexhaven.ingest import files
+from hexhaven.ingest.source import File, Source, Spec, Text, is_url
+
+
+class Layer(Source):
+    table: Text | None = None
+    where: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.file is None) == (self.table is None):
+            raise ValueError('needs either "file" or "table"')
+        if (self.x is None) != (self.y is None):
+            raise ValueError('needs both "x" and "y", or neither')
+        return self
+
+
+class Districts(Layer):
+    id: Text | None = None
+    name: Text | None = None
+    population: Text | None = None
+
+
+class Measure(Layer):
+    value: Text | None = None
+    unit: Text | None = None
+    district: Text | None = None
+
+
+class Population(Measure):
+    count_keys = frozenset({"value"})
+
+
+class Shelters(Layer):
+    name: Text | None = None
+    capacity: Text | None = None
+    area: Text | None = None
+    district: Text | None = None
+    usable: Text | None = None
+
+    @property
+    def has_places(self) -> bool:
+        return True
+
+
+class Classed(Layer):
+    class_: Text | None = Field(None, alias="class")
+
+
+class Roads(Classed):
+    bridge: Text | None = None
+    tunnel: Text | None = None
+    walkable: Text | None = None
+
+
+class Buildings(Layer):
+    height: Text | None = None
+    unit: Text | None = None
+
+
+class Hazards(Layer):
+    name: Text | None = None
+
+
+class Candidates(Classed):
+    name: Text | None = None
+    capacity: Text | None = None
+    area: Text | None = None
+    cost: Text | None = None
+
+
+class Osm(Spec):
+    file: File
+
+
+L = TypeVar("L")
+OneOrMore = Annotated[list[L], BeforeValidator(lambda tables: [tables] if isinstance(tables, dict) else tables)]
+
+
+class StudyFile(BaseModel):
+    model_config = Spec.model_config
+
+    name: Text
+    resolution: int = Field(9, ge=0, le=15, strict=True)
+    synthetic: bool = False
+    districts: Districts
+    population: Annotated[OneOrMore[Population], Field(min_length=1)]
+    shelters: OneOrMore[Shelters] = []
+    elevation: OneOrMore[Measure] = []
+    roads: OneOrMore[Roads] = []
+    buildings: OneOrMore[Buildings] = []
+    pois: OneOrMore[Classed] = []
+    faults: OneOrMore[Layer] = []
+    rivers: OneOrMore[Layer] = []
+    ndvi: OneOrMore[Measure] = []
+    gdp: OneOrMore[Measure] = []
+    vs30: OneOrMore[Measure] = []
+    hazards: OneOrMore[Hazards] = []
+    candidates: OneOrMore[Candidates] = []
+    features: dict[str, OneOrMore[Measure]] = {}
+    osm: Osm | None = None
+    events: dict[str, dict[str, Any]] = {}
+    plans: dict[str, dict[str, Any]] = {}
+
+    _path: Path = Path("study.toml")
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    def layers(self) -> dict[str, list[Layer]]:
+        """The sources of each role that has any, apart from the districts and the OSM extract."""
+        roles = {role: sources for role, sources in self if isinstance(sources, list)}
+        roles |= {f"features.{name}": sources for name, sources in self.features.items()}
+        return {role: sources for role, sources in roles.items() if sources}
+
+
+def read(path: Path | str) -> StudyFile:
+    """Read a study file, and check its keys, and that its files have the layers and columns that it names."""
+    path = Path(path)
+    if not path.is_file():
+        raise NotFound(f'study file "{path}" does not exist', hint="hexhaven init DIR drafts one.")
+    with files.text_lines(path, None, hint="Save it as UTF-8.") as lines:
+        text = "".join(line.rstrip("\r\n") + "\n" for line in lines)
+    try:
+        study_file = StudyFile.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidArgument(
+            f'"{path.name}" is not valid TOML',
+            detail=f"{error}.",
+            hint='Text goes in straight quotes, as in file = "data/roads.shp", and paths take forward slashes.',
+        ) from None
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the cause.
+        first, *others = map(_explain, sorted(error.errors(), key=lambda e: e["type"] != "extra_forbidden"))
+        also = f"Also: {'; '.join(dict.fromkeys(other.message for other in others))}." if others else None
+        raise InvalidArgument(f"{path.name}: {first.message}", detail=also, hint=first.hint) from None
+    study_file._path = path.absolute()
+    for key, table in _tables(study_file, ""):
+        if (file := getattr(table, "file", None)) and not is_url(str(file)):
+            with files.blamed_on(f"{path.name}: [{key}]"):
+                files.locate_all(str(file))
+                if isinstance(table, Source):
+                    _check_columns(table)
+    return study_file
+
+
+def _tables(value: Any, key: str) -> Iterator[tuple[str, BaseModel]]:
+    """Every table under a value, with its dotted key."""
+    if isinstance(value, BaseModel):
+        yield key, value
+    if isinstance(value, BaseModel | dict):
+        for name, inner in dict(value).items():
+            yield from _tables(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _tables(inner, key)
+
+
+def _check_columns(source: Source) -> None:
+    """Open the file, unless it has passed with these keys before: its readers are slow to import."""
+    passed = files.cache_folder("checked") / files.fingerprint(source.file, type(source).__name__, source.given())
+    if passed.exists():
+        return
+    if files.is_raster(source.location):
+        from hexhaven.ingest.rasters import Mosaic
+
+        Mosaic(source)
+    else:
+        from hexhaven.ingest.records import Records
+
+        Records(source)
+    passed.touch()
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument)
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    """The keys of the table at a place in the study file."""
+    model: type[BaseModel] = StudyFile
+    named_by_user = False
+    for step in location:
+        if not named_by_user and (field := model.model_fields.get(str(step))):
+            model = next(_models(field.annotation), model)
+            named_by_user = getattr(field.annotation, "__origin__", None) is dict
+        else:
+            named_by_user = False
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _explain(error: ErrorDetails) -> InvalidArgument:
+    location = error["loc"]
+    # Pydantic adds the member of a union that it tried, such as "constrained-int".
+    steps = [step for step in location if isinstance(step, int) or not step.startswith(("constrained-", "function-"))]
+    key = "".join(f".{step}" if isinstance(step, str) else f"[{step + 1}]" if step else "" for step in steps)[1:]
+    if error["type"] == "extra_forbidden":
+        return InvalidArgument(f'unknown key "{key}"', hint=suggest(str(location[-1]), _keys_at(location[:-1])))
+    if error["type"] == "missing":
+        return InvalidArgument(f'"{key}" is missing', hint="docs/study-file.md describes every key.")
+    if error["type"] in ("model_type", "list_type", "dict_type"):
+        return InvalidArgument(f'"{key}" must be one table', hint=f"Write [{key}] on a line, with its keys below.")
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
+    found = "" if isinstance(error["input"], dict | list) else f", but is {error['input']!r}"
+    return InvalidArgument(f'"{key}" {problem}' + ("" if error["type"] == "value_error" else found))

@@ -1,0 +1,58 @@
+"""What a study holds after a load."""
+
+from dataclasses import dataclass
+
+import psycopg
+
+
+@dataclass(frozen=True)
+class LoadedLayer:
+    role: str
+    sources: list[str]  # file names, or the user's own tables
+    rows: int | None  # rows or raster tiles taken from files, before `where` and cleaning
+    changed: bool  # by this load
+    issues: dict[str, int]  # rows of hexhaven.data_issues, by action
+    coverage: float | None  # the share of the study's area that the layer speaks for
+
+
+@dataclass(frozen=True)
+class Loaded:
+    study: str
+    layers: list[LoadedLayer]
+    changed: bool
+
+    def lines(self) -> list[str]:
+        """A table to print."""
+        table = [("Layer", "Rows", "Covers", "Issues")]
+        for layer in self.layers:
+            rows = "" if layer.rows is None else f"{layer.rows:,}"
+            # Rounded down, so that 100% means all of it.
+            coverage = "" if layer.coverage is None else f"{int(layer.coverage * 100 + 1e-4)}%"
+            table.append((layer.role, rows, coverage, ", ".join(f"{n:,} {what}" for what, n in layer.issues.items())))
+        widths = [max(len(row[n]) for row in table) for n in range(3)]
+        lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}  {d}".rstrip() for a, b, c, d in table]
+        if any(layer.issues for layer in self.layers):
+            quoted = self.study.replace("'", "''")
+            lines.append(f"To see the issues: SELECT * FROM hexhaven.data_issues WHERE study = '{quoted}';")
+        return lines
+
+
+def of(connection: psycopg.Connection, study: str, changed: set[str]) -> Loaded:
+    """`changed` holds the roles that the load touched."""
+    found = connection.execute(
+        """
+        SELECT role, sources, rows,
+            (SELECT coalesce(json_object_agg(action, n ORDER BY action), '{}') FROM (
+                SELECT action, count(*) AS n FROM hexhaven.data_issues AS i
+                WHERE i.study = s.name AND i.role = l.role GROUP BY action) AS counted),
+            CASE WHEN ST_Covers(coverage, area) THEN 1 ELSE ST_Area(ST_Intersection(coverage, area)) / ST_Area(area) END
+        FROM hexhaven._studies AS s, LATERAL (
+            SELECT role, array_agg(coalesce(options ->> 'file', source) ORDER BY id) AS sources, min(id) AS id,
+                sum((options #>> '{fingerprint,rows}')::bigint)::bigint AS rows, ST_Union(coverage) AS coverage
+            FROM hexhaven.layers WHERE study = s.name GROUP BY role) AS l
+        WHERE s.name = %s ORDER BY l.id
+        """,
+        (study,),
+    )
+    layers = [LoadedLayer(role, sources, rows, role in changed, *rest) for role, sources, rows, *rest in found]
+    return Loaded(study, layers, bool(changed))

@@ -1,0 +1,200 @@
+"""Delimited text and workbooks: finding the separator and the header, and reading the rows below as text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime, time
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from zipfile import is_zipfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hexhaven.errors import BadData
+from hexhaven.ingest import files, numbers
+from hexhaven.ingest.dataset import BATCH_ROWS, DEGREES, GRID, WKT, Dataset, Issue, Raw, bare_name
+from hexhaven.ingest.places import Region
+from hexhaven.ingest.source import Source
+
+Row = list[str]
+
+_SEPARATORS = ",;\t|"
+_SAMPLE_ROWS = 100
+_MAX_HEADER_ROWS = 4
+_NOTE = re.compile(
+    r"[#*※†]|(notes?|sources?|fuente|nota|quelle)\b|資料|说明|說明|注|註|備考|出典|자료|출처", re.IGNORECASE
+)
+_SENTENCE_CHARACTERS = 25
+
+
+def delimited(source: Source, path: Path, member: str | None) -> Dataset:
+    csv.field_size_limit(files.MAX_LINE_CHARACTERS)
+    with files.text_lines(path, source.encoding, member) as lines:
+        sample = list(islice(lines, _SAMPLE_ROWS))
+
+    def fit(separator: str) -> tuple[int, int, int]:
+        rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return max(_named(rows, source), default=0), *max(((n, width) for width, n in widths.items()), default=(0, 0))
+
+    return _dataset(source, partial(_delimited_rows, source, path, member, max(_SEPARATORS, key=fit)))
+
+
+def _delimited_rows(source: Source, path: Path, member: str | None, separator: str) -> Iterator[Row]:
+    last_line = ""
+    row: Row = []
+    before: Row = []
+    with files.text_lines(path, source.encoding, member) as lines:
+        kept = ((last_line := line) for line in lines)
+        reader = csv.reader(kept, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for following in reader:
+                before, row = row, following
+                yield row
+        except csv.Error as error:
+            raise BadData(
+                f"{source.label} is cut short, or has a stray quotation mark, by line {reader.line_num}",
+                detail=f"{error}.",
+                hint="Mend that line, or export the file again.",
+            ) from None
+    unfinished = not last_line.endswith(("\n", "\r")) and 0 < len(row) < len(before)
+    if unfinished and not _NOTE.match(row[0]) and (len(row) > 1 or numbers.looks_numeric(row[0])):
+        raise files.damaged(path, f"Its last line stops after {len(row)} of {len(before)} columns.")
+
+
+def workbook(source: Source, path: Path, member: str | None) -> Dataset:
+    from io import BytesIO
+
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+    content = BytesIO(b"".join(files.chunks(path, member)))
+    if is_zipfile(content):
+        files.members(path, content)
+    content.seek(0)
+    try:
+        book = CalamineWorkbook.from_filelike(content)
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
+    except CalamineError as error:
+        raise files.damaged(path, error) from None
+
+    def rows(name: str) -> Iterator[Row]:
+        # The rows start at the top of the sheet, and the columns at the first that is used.
+        return (list(map(_cell_text, row)) for row in sheets[name].iter_rows())
+
+    names = list(sheets)
+    if source.layer is None:
+        # A sheet of notes beside the data is no choice to make: it lacks the columns.
+        named = {name: max(_named(list(islice(rows(name), _SAMPLE_ROWS)), source)) for name in names}
+        names = [name for name in names if named[name]] or names
+    return _dataset(source, partial(rows, names[files.choose_layer(path, names, source.layer)]))
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        # A fourth decimal keeps a true number, such as 1.234, from looking like a thousand and more.
+        return str(int(value)) if value.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", repr(value))
+    if isinstance(value, datetime | time):
+        return value.isoformat()
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _named(rows: list[Row], source: Source) -> list[int]:
+    """For each row, how many of the column names that the study file gives, or that coordinates have, it holds."""
+    wanted = set(map(bare_name, source.columns().values()))
+    wanted |= set(chain(*DEGREES, *GRID, WKT)) if source.has_places else set()
+    return [len(wanted.intersection(bare_name(cell) for cell in row if 0 < len(cell) < 200)) for row in rows]
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _header_rows(sample: list[Row], source: Source) -> tuple[int, int, int]:
+    """The first header row, the main one, and the first row below them all."""
+    named = _named(sample, source)
+    widest = max(map(_filled, sample))
+    # A title may be one of the names, as "Population" is, but it stands alone.
+    ranks = [
+        (count if _filled(row) > 1 else 0, 2 * _filled(row) > widest) for count, row in zip(named, sample, strict=True)
+    ]
+    first = main = ranks.index(max(ranks))
+    while first > 0 and main - first < _MAX_HEADER_ROWS - 1 and _filled(sample[first - 1]) > 1:
+        first -= 1
+    end = main + 1
+    while end < len(sample) and end - main < _MAX_HEADER_ROWS and _heads(sample[end], sample[end + 1 :]):
+        end += 1
+    return first, main, end
+
+
+def _heads(row: Row, below: list[Row]) -> bool:
+    """Whether a row has no numbers, and has words over columns that do."""
+    if any(map(numbers.looks_numeric, row)):
+        return False
+    for n, cell in enumerate(row):
+        under = [other[n] for other in below if n < len(other) and not numbers.is_blank(other[n])]
+        if not numbers.is_blank(cell) and 2 * sum(map(numbers.looks_numeric, under)) >= len(under) > 0:
+            return any(map(numbers.looks_numeric, under))
+    return False
+
+
+def _headings(header: list[Row], main: int) -> list[list[str]]:
+    width = max(map(len, header[main:]))
+    levels = [[" ".join(cell.split()) for cell in row[:width]] + [""] * (width - len(row)) for row in header]
+    headings = []
+    spanning = [""] * len(levels)
+    for cells in zip(*levels, strict=True):
+        # A heading that spans columns is written once, over the first of them.
+        for level, cell in enumerate(cells):
+            if cell or any(cells[:level]) or not any(cells[level:]):
+                spanning[level] = cell
+        path = list(dict.fromkeys(filter(None, spanning)))
+        runs = [" ".join(path[start:stop]) for start in range(len(path)) for stop in range(len(path), start, -1)]
+        own = cells[main] if cells[main] and levels[main].count(cells[main]) == 1 else " ".join(path)
+        headings.append([own, *runs])
+    return headings
+
+
+def _dataset(source: Source, rows: Callable[[], Iterator[Row]]) -> Dataset:
+    sample = list(islice(rows(), _SAMPLE_ROWS))
+    if not any(map(_filled, sample)):
+        raise BadData(f"{source.label} is empty", hint="Download or export it again.")
+    first, main, end = _header_rows(sample, source)
+    headings = _headings(sample[first:end], main - first)
+
+    def batches(region: Region | None) -> Iterator[Raw]:
+        issues = [Issue(n + 1, "left out", "a second header row") for n in range(main + 1, end)]
+        remaining, start = islice(rows(), end, None), end + 1
+        while (cells := pa.array(islice(remaining, BATCH_ROWS), pa.list_(pa.string()))) or start == end + 1:
+            raw = _raw(cells, start, len(headings))
+            raw.issues += issues
+            yield raw
+            start, issues = start + BATCH_ROWS, []
+
+    return Dataset(headings, batches)
+
+
+def _raw(cells: pa.ListArray, start: int, width: int) -> Raw:
+    """Rows of any length as columns, without the empty rows, the footnotes and the rows that overflow."""
+    texts = pc.utf8_trim_whitespace(cells.values)
+    offsets = cells.offsets.to_numpy()
+    used = pc.binary_length(texts).to_numpy() > 0
+    running = np.concatenate([[0], np.cumsum(used)])
+    filled = np.diff(running[offsets])
+    overflows = running[offsets[1:]] > running[np.minimum(offsets[:-1] + width, offsets[1:])]
+    keep = (filled > 0) & ~overflows
+    reason = f"more cells than the header's {width}, so they may have shifted"
+    issues = [Issue(start + int(n), "left out", reason) for n in np.flatnonzero(overflows)]
+    for n in np.flatnonzero(keep & (filled == 1) & (width > 1)):
+        text = "".join(cells[n].as_py()).strip()
+        if _NOTE.match(text) or (len(text.encode()) > _SENTENCE_CHARACTERS and not text.endswith(")")):
+            keep[n] = False
+            issues.append(Issue(start + int(n), "left out", f'a note, not a record: "{text[:60]}"'))
+    begins, ends = offsets[:-1][keep], offsets[1:][keep]
+    used = np.append(used, np.zeros(width, bool))
+    columns = [texts.take(pa.array(begins + n, mask=(begins + n >= ends) | ~used[begins + n])) for n in range(width)]
+    return Raw(start + np.flatnonzero(keep), columns, issues=issues)

@@ -1,0 +1,118 @@
+"""Vector formats: GeoParquet through Arrow, and the rest through GDAL."""
+
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hexhaven.errors import BadData
+from hexhaven.ingest import files, places
+from hexhaven.ingest.dataset import BATCH_ROWS, Dataset, Raw
+from hexhaven.ingest.places import Region
+from hexhaven.ingest.source import Source
+
+# The first feature's id in the formats that have a spatial index. In the others, features are counted.
+_FIRST_ID = {"GPKG": 1, "OpenFileGDB": 1, "ESRI Shapefile": 0, "FlatGeobuf": 0}
+# Smaller files are read whole, so that rows with no geometry are seen and listed.
+_INDEXED_FROM_ROWS = 250_000
+
+
+@contextmanager
+def _reading(source: Source, path: Path) -> Iterator[None]:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except UnicodeError:
+        raise files.undecodable(path, source.encoding) from None
+    except (DataSourceError, DataLayerError, OSError, pa.ArrowException) as error:
+        raise files.damaged(path, error) from None
+
+
+def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
+    import pyogrio
+
+    address = files.gdal_address(path, member)
+    is_shapefile = files.suffix(member or path.name) == ".shp"
+    options: dict[str, Any] = {"encoding": source.encoding} if is_shapefile else {}
+    with _reading(source, path):
+        names = [str(name) for name, _ in pyogrio.list_layers(address)]
+        chose_member = member is not None and len(names) == 1
+        options["layer"] = files.choose_layer(path, names, None if chose_member else source.layer)
+        info = pyogrio.read_info(address, **options)
+    if is_shapefile and info["encoding"] != "UTF-8":
+        # With no .cpg the readers would take the text for Latin-1, which turns any other script into nonsense.
+        options["encoding"] = source.encoding or "utf-8"
+    fields = [str(name) for name in info["fields"]]
+    first_id = _FIRST_ID.get(info["driver"])
+    has_geometry = info["geometry_type"] is not None
+
+    def batches(region: Region | None) -> Iterator[Raw]:
+        box = None
+        if region and first_id is not None and info["features"] >= _INDEXED_FROM_ROWS:
+            box = places.box_in(source.crs or info["crs"], region)
+        count = 0
+        with _reading(source, path):
+            stream = pyogrio.open_arrow(
+                address, bbox=box, return_fids=True, batch_size=BATCH_ROWS, use_pyarrow=True, **options
+            )
+            with stream as (_, reader):
+                for batch in reader:
+                    ids, *columns = batch.columns
+                    wkb = _plain(columns.pop()) if has_geometry else None
+                    if not _is_text(columns):
+                        raise files.undecodable(path, source.encoding)
+                    rows = np.arange(len(ids)) + count if box is None else ids.to_numpy() - first_id
+                    count += len(ids)
+                    yield Raw(rows + 1, columns, wkb)
+        if box is None and count < info["features"] and not is_shapefile:
+            raise files.damaged(path, f"Only {count:,} of its {info['features']:,} features are there.")
+
+    return Dataset([[name] for name in fields], batches, has_geometry, info["crs"], typed=True)
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    return (column.storage if isinstance(column, pa.ExtensionArray) else column).cast(pa.binary())
+
+
+def _is_text(columns: list[pa.Array]) -> bool:
+    try:
+        for column in columns:
+            column.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def parquet(source: Source, path: Path, member: str | None) -> Dataset:
+    import pyarrow.parquet
+
+    with _reading(source, path):
+        file = pyarrow.parquet.ParquetFile(path)
+    geo = json.loads((file.schema_arrow.metadata or {}).get(b"geo", "{}"))
+    geometry = geo.get("primary_column")
+    about = geo["columns"][geometry] if geometry else {}
+    if about.get("encoding", "WKB") != "WKB":
+        raise BadData(
+            f"{source.label} stores its geometry as GeoArrow {about['encoding']}", hint="Export it with WKB geometry."
+        )
+    crs = about.get("crs", "OGC:CRS84") if geometry else None
+    names = [name for name in file.schema_arrow.names if name not in geo.get("columns", ())]
+
+    def batches(region: Region | None) -> Iterator[Raw]:
+        count = 0
+        with _reading(source, path):
+            for batch in file.iter_batches(BATCH_ROWS):
+                wkb = _plain(batch[geometry]) if geometry else None
+                yield Raw(np.arange(len(batch)) + count + 1, [batch[name] for name in names], wkb)
+                count += len(batch)
+
+    crs = json.dumps(crs) if isinstance(crs, dict) else crs
+    return Dataset([[name] for name in names], batches, geometry is not None, crs, typed=True)

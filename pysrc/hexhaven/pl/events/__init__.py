@@ -1,0 +1,124 @@
+"""Events as the rest of the server code sees them: which one a name means in a study, and lending one to a study."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from hexhaven.errors import InvalidArgument, NotFound, suggest
+from hexhaven.pl import db, studies
+from hexhaven.pl.studies import Study
+from hexhaven.quake.shaking.origin import Origin
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event(Origin):
+    """One version of an event."""
+
+    id: int
+    name: str
+    version: int
+    country: str | None = None
+    ground_motion: str | None = None
+    withdrawn: bool = False
+    rupture: Any = field(default=None, compare=False)
+    # By measure: the `source` that a basis names, and the `version` under which the map is stored.
+    maps: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
+
+
+def load(event_id: int, name: str, version: int | None = None) -> Event:
+    found = db.row(
+        """
+        SELECT event_id AS id, version, longitude, latitude, magnitude, depth_km, to_jsonb(time) AS time, rake,
+               scenario, country, ground_motion, withdrawn, rupture, maps
+        FROM hexhaven.event_versions WHERE event_id = $1 AND version = coalesce($2::integer, version)
+        ORDER BY version DESC LIMIT 1
+        """,
+        event_id, version,
+    )  # fmt: skip
+    if found is None:
+        raise NotFound(f'event "{name}" has no version {version}', hint="hexhaven.event_versions lists them.")
+    time, rupture, maps = (db.from_json(found.pop(column)) for column in ("time", "rupture", "maps"))
+    return Event(**found, name=name, time=time and datetime.fromisoformat(time), rupture=rupture, maps=maps)
+
+
+def owned(name: str | None, first_owner: str | None = None) -> int:
+    """The id of the caller's event of this name, or else of the only one whose owner's rights the caller has."""
+    if name is None:
+        raise InvalidArgument("event must not be NULL", hint="hexhaven.events lists the names.")
+    found = db.rows(
+        """
+        SELECT id, owner, owner IN ($2::name, current_user) AS meant FROM hexhaven._events
+        WHERE name = $1 AND hexhaven._acts_for(owner) ORDER BY owner = $2::name DESC, owner = current_user DESC, owner
+        """,
+        name, first_owner,
+    )  # fmt: skip
+    if not found:
+        readable = {
+            row["name"]: row["owner"] for row in db.rows("SELECT name, owner FROM hexhaven._events ORDER BY id DESC")
+        }
+        if name in readable:
+            raise NotFound(
+                f'event "{name}" belongs to role "{readable[name]}"',
+                hint="Only its owner may revise it or bring it into a study. Add one of your own with quake_add_event.",
+            )
+        hint = suggest(name, list(readable)[:50]) if readable else "Add it with quake_add_event or quake_add_shakemap."
+        raise NotFound(f'event "{name}" does not exist', hint=hint)
+    if len(found) > 1 and not found[0]["meant"]:
+        raise InvalidArgument(
+            f'several roles have an event "{name}"',
+            detail=f"They are: {', '.join(row['owner'] for row in found)}.",
+            hint="Choose one with SET ROLE.",
+        )
+    return int(found[0]["id"])
+
+
+def _used(study: Study, name: str | None) -> int | None:
+    found = db.value("SELECT event_id FROM hexhaven._study_events WHERE study = $1 AND name = $2", study.name, name)
+    return None if found is None else int(found)
+
+
+def find(study: Study, name: str, version: int | None = None) -> Event:
+    """The event that the study already uses under this name; or else its owner's; or else the caller's."""
+    return load(_used(study, name) or owned(name, study.owner), name, version)
+
+
+def attach(study: Study, name: str) -> Event:
+    """Find an event, and fix it as the meaning of its name in the study, whose readers may then read it."""
+    if _used(study, name) is None:
+        db.run(
+            "INSERT INTO hexhaven._study_events VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            study.name, name, owned(name, study.owner),
+        )  # fmt: skip
+    event = find(study, name)
+    other = db.row(
+        """
+        SELECT used.owner FROM hexhaven._events AS used, hexhaven._events AS own
+        WHERE used.id = $1 AND own.name = $2 AND own.owner = current_user AND used.owner <> own.owner
+        """,
+        event.id, name,
+    )  # fmt: skip
+    if other:
+        db.warning(
+            f'in study "{study.name}", "{name}" is the event of role "{other["owner"]}", not yours of that name',
+            hint="To use yours there, add it under another name.",
+        )
+    return event
+
+
+def changes(work: Callable[Concatenate[Study, Event, P], R]) -> Callable[Concatenate[str, str, P], R]:
+    """`studies.changes` for `work(study, event, ...)`. The event is attached first, while the caller's rights hold."""
+
+    @wraps(work)
+    def call(study_name: str, name: str, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        study = studies.find(study_name)
+        if db.value("SELECT hexhaven._may_change($1)", study.name):
+            studies.lock(study)
+            attach(study, name)
+        return studies.changes(lambda study: work(study, find(study, name), *args, **kwargs))(study_name)
+
+    return call

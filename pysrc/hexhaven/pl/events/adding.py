@@ -1,0 +1,194 @@
+"""Adding events, and new versions of them. A version is checked whole before any of it is stored."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from datetime import datetime
+from typing import Any
+
+from hexhaven.errors import AlreadyExists, InUse, InvalidArgument, NotReady
+from hexhaven.pl import db, events, shaking
+from hexhaven.pl.events import Event, tables
+from hexhaven.quake.shaking import bulletins, checks, conversion, maps, pager, shakemap
+from hexhaven.quake.shaking.maps import Map
+from hexhaven.quake.shaking.origin import Origin
+
+_NAME_LENGTH = 200
+
+
+def add_event(
+    name: str, longitude: float, latitude: float, magnitude: float, depth_km: float, country: str | None,
+    scenario: bool | None, time: str | None, rake: float | None, rupture: str | None, ground_motion: str | None,
+    revise: bool, afresh: bool,
+) -> int:  # fmt: skip
+    origin = Origin(
+        longitude=longitude, latitude=latitude, magnitude=magnitude, depth_km=depth_km, time=_time(time), rake=rake
+    )
+    event = _next_version(name, origin, revise, afresh=afresh)
+    return _store(
+        _with(event, country=country, scenario=scenario, rupture=db.from_json(rupture), ground_motion=ground_motion)
+    )
+
+
+def add_shaking(
+    name: str, source: str | None, measure: str, unit: str | None, value: str | None, band: int | None, revise: bool
+) -> int:
+    measure = conversion.measure_named(measure)
+    event = _following(name)
+    if measure in event.maps and not revise:
+        raise _taken(f'event "{name}" already has a map of {measure}')
+    shaken = event.maps.keys() - {"mmi_sd"}
+    if measure == "mmi_sd" and not shaken:
+        raise NotReady(f'event "{name}" has no map for this to be the uncertainty of', hint="Add its shaking first.")
+    found, kind = tables.read(source, measure, unit, value, band)
+    # An uncertainty goes when the map that it spoke of no longer gives the intensity.
+    if measure == "mmi" or (measure != "mmi_sd" and "mmi" not in shaken):
+        event = replace(event, maps={kept: event.maps[kept] for kept in shaken})
+    return _store(event, {measure: found}, f"{conversion.MEASURES[measure].label} {kind}")
+
+
+def add_shakemap(
+    name: str, grid: bytes | None, uncertainty: bytes | None, country: str | None, scenario: bool | None,
+    rupture: str | None, revise: bool,
+) -> int:  # fmt: skip
+    found = shakemap.read(_contents("grid", grid), uncertainty, db.progress)
+    if found.origin:
+        event = _next_version(name, found.origin, revise)
+    elif not _exists(name):
+        raise NotReady(
+            "the raster form of a ShakeMap does not say where or how large its earthquake was",
+            hint=f'Add event "{name}" first with quake_add_event or quake_import_event, or use grid.xml.',
+        )
+    elif (event := _following(name)).maps and not revise:
+        raise _taken(f'event "{name}" already has a map')
+    event = _with(event, country=country, scenario=scenario, rupture=db.from_json(rupture), maps={})
+    return _store(event, found.maps, found.source)
+
+
+def import_event(
+    name: str, document: bytes | None, id_: str | None, country: str | None, scenario: bool | None, revise: bool
+) -> int:
+    bulletin = bulletins.read(_contents("document", document), id_, name)
+    if bulletin.origin is None:
+        raise InvalidArgument(
+            "the document says that this earthquake was deleted", hint="quake_withdraw_event takes an event back."
+        )
+    event = _with(_next_version(name, bulletin.origin, revise), country=country, scenario=scenario)
+    db.run("UPDATE hexhaven._events SET ids = $2 WHERE id = $1", event.id, bulletin.ids)
+    return _store(event)
+
+
+def withdraw(name: str) -> int:
+    return _store(replace(_following(name), withdrawn=True))
+
+
+def drop(name: str) -> None:
+    event_id = events.owned(name)
+    try:
+        with db.savepoint():
+            db.run("DELETE FROM hexhaven._events WHERE id = $1", event_id)
+    except db.SqlError as error:
+        if error.sqlstate != "23503":
+            raise
+        users = db.value("SELECT string_agg(study, ', ') FROM hexhaven._study_events WHERE event_id = $1", event_id)
+        raise InUse(
+            f'cannot drop event "{name}" while a study uses it',
+            detail=users and f"Used by: {users}.",
+            hint="quake_withdraw_event takes it out of their results, and keeps their reports.",
+        ) from None
+
+
+def _time(text: str | None) -> datetime | None:
+    try:
+        return (
+            text
+            if text is None
+            else datetime.fromisoformat(db.from_json(db.value("SELECT to_jsonb($1::timestamptz)", text)))
+        )
+    except ValueError:
+        raise InvalidArgument(f"occurred_at must be in the years 1 to 9999, not {text}") from None
+
+
+def _contents(argument: str, content: bytes | None) -> bytes:
+    if not content or (len(content) < 1000 and content.rstrip().lower().endswith((b".xml", b".zip", b"json"))):
+        raise InvalidArgument(
+            f"{argument} must be the contents of a file, not {'its name' if content else 'NULL or empty'}",
+            hint="The server opens no files. hexhaven add-event FILE sends one.",
+        )
+    return content
+
+
+def _taken(message: str) -> AlreadyExists:
+    return AlreadyExists(message, hint="Pass revise => true to make a new version; the earlier ones stay.")
+
+
+def _exists(name: str) -> bool:
+    return db.row("SELECT FROM hexhaven._events WHERE name = $1 AND hexhaven._acts_for(owner)", name) is not None
+
+
+def _following(name: str) -> Event:
+    """A copy of the newest version, numbered as the next. Other revisions wait until this transaction ends."""
+    event_id = events.owned(name)
+    # An update, so that under REPEATABLE READ the later of two revisions fails and is not built on a stale version.
+    [locked] = db.rows(
+        "UPDATE hexhaven._events SET ids = ids WHERE id = $1 RETURNING owner, owner = current_user AS own", event_id
+    )
+    if not locked["own"]:
+        db.notice(f'revising the event "{name}" of role "{locked["owner"]}"')
+    newest = events.load(event_id, name)
+    return replace(newest, version=newest.version + 1, withdrawn=False)
+
+
+def _next_version(name: str, origin: Origin, revise: bool, *, afresh: bool = False) -> Event:
+    """The first version of a new event, or the next of a known one, with this origin."""
+    if not name or not name.strip() or len(name) > _NAME_LENGTH:
+        raise InvalidArgument(f"an event needs a name of 1 to {_NAME_LENGTH} characters", hint="Such as gorkha_2015.")
+    stated = {field.name: getattr(origin, field.name) for field in fields(Origin)}
+    if not (revise and _exists(name)):
+        if new := db.value("INSERT INTO hexhaven._events (name) VALUES ($1) ON CONFLICT DO NOTHING RETURNING id", name):
+            return Event(id=new, name=name, version=1, **stated)
+        if not revise:
+            raise _taken(f'event "{name}" already exists')
+    known = _following(name)
+    bare = Event(id=known.id, name=name, version=known.version, **stated)
+    if afresh:
+        return bare
+    stated["scenario"] |= known.scenario
+    if origin.is_near(known):
+        return _with(known, **stated)
+    db.warning(
+        f'this moves event "{name}" by {origin.distance_km(known.longitude, known.latitude):,.0f} km',
+        detail="Its earlier maps, rupture, time and country are left behind. Its field reports stay.",
+        hint="If this is another earthquake, revise the event back and give this one a name of its own.",
+    )
+    return replace(bare, scenario=stated["scenario"])
+
+
+def _with(event: Event, **given: Any) -> Event:
+    """The event with those values that are not None."""
+    return replace(event, **{name: value for name, value in given.items() if value is not None})
+
+
+def _store(event: Event, new_maps: Mapping[str, Map] | None = None, source: str = "") -> int:
+    event = _with(event, country=None if event.country is None else pager.country_code(event.country))
+    model = shaking.model_of(event)
+    listed = dict(event.maps)
+    for measure, map_ in (new_maps or {}).items():
+        db.poll()
+        if doubt := checks.check(measure, map_, model):
+            db.warning(doubt, hint="Check its unit, and the event's magnitude and place.")
+        db.run(
+            "INSERT INTO hexhaven._event_maps VALUES ($1, $2, $3, $4)",
+            event.id,
+            event.version,
+            measure,
+            maps.to_bytes(map_),
+        )
+        listed[measure] = {"source": source, "version": event.version}
+    db.run(
+        """
+        INSERT INTO hexhaven.event_versions SELECT * FROM jsonb_populate_record(
+            NULL::hexhaven.event_versions, $1::jsonb || jsonb_build_object('created_at', now()))
+        """,
+        vars(event) | {"event_id": event.id, "maps": listed},
+    )
+    return event.version

@@ -1,0 +1,1 @@
+"""Earthquake impact. Arrays in, arrays out."""

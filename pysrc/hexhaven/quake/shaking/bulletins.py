@@ -1,0 +1,164 @@
+"""Reads earthquakes from QuakeML, and from USGS GeoJSON: a feed, a query's reply or one event's detail."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from hexhaven.errors import BadData, InvalidArgument, NotFound
+from hexhaven.quake.shaking import untrusted
+from hexhaven.quake.shaking.origin import Origin, utc_time, wrapped
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
+
+
+@dataclass(frozen=True)
+class Bulletin:
+    """One message about one earthquake."""
+
+    ids: list[str]  # the one that its publisher prefers comes first
+    origin: Origin | None  # None if the message says that there was no such earthquake
+    updated: datetime | None = None
+    detail_url: str | None = None
+    map_urls: dict[str, str] = field(default_factory=dict)  # the preferred ShakeMap's files, by bare name
+
+
+def read(content: bytes, id_: str | None = None, name: str | None = None) -> Bulletin:
+    """The document's only earthquake, or else the one with this id. With no id, `name` is tried as one."""
+    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        entries = [(feature_ids(feature), feature) for feature in features(content)]
+        parse: Callable[[Any], Bulletin] = from_feature
+    else:
+        root = untrusted.xml("the QuakeML", content)
+        entries = [(_quakeml_ids(event), event) for event in root.iterfind("eventParameters/event")]
+        parse = _from_quakeml
+    chosen = entries if id_ is None and len(entries) == 1 else [entry for entry in entries if (id_ or name) in entry[0]]
+    if chosen:
+        return parse(chosen[0][1])
+    if not entries:
+        raise BadData("the document holds no earthquake", hint="Expected QuakeML, or GeoJSON from the USGS.")
+    hint = f"Choose one by its id: {', '.join(ids[0] for ids, _ in entries[:20] if ids)}."
+    if id_ is None:
+        raise InvalidArgument(f"the document holds {len(entries)} earthquakes", hint=hint)
+    raise NotFound(f'the document has no earthquake "{id_}"', hint=hint)
+
+
+def features(content: bytes) -> list[Any]:
+    document = untrusted.json("the GeoJSON", content)
+    match document:
+        case {"type": "Feature"}:
+            return [document]
+        case {"type": "FeatureCollection", "features": list(found)}:
+            return found
+    raise BadData("the JSON is not a GeoJSON Feature or FeatureCollection", hint="Expected GeoJSON from the USGS.")
+
+
+def feature_ids(feature: Any) -> list[str]:
+    match feature:
+        case {"id": str(preferred), "properties": {"ids": str(others)}}:
+            return _distinct(preferred, *others.split(","))
+        case {"id": str(preferred)}:
+            return _distinct(preferred)
+    return []
+
+
+def _distinct(*ids: str) -> list[str]:
+    return [id_ for id_ in dict.fromkeys(ids) if id_ and id_.isprintable() and len(id_) <= 200][:100]
+
+
+def from_feature(feature: Any) -> Bulletin:
+    ids = feature_ids(feature)
+    try:
+        properties = feature["properties"]
+        updated = _from_milliseconds(properties.get("updated"))
+        if properties.get("status") == "deleted":
+            return Bulletin(ids, None, updated)
+        longitude, latitude, depth_km = map(float, feature["geometry"]["coordinates"])
+        products = properties.get("products") or {}
+        origin = Origin(
+            longitude=wrapped(longitude),
+            latitude=latitude,
+            magnitude=float(properties["mag"]),
+            depth_km=depth_km,
+            time=_from_milliseconds(properties.get("time")),
+            rake=_product_rake(products),
+            scenario=any(kind.endswith("-scenario") for kind in products),
+        )
+        files = _preferred(products.get("shakemap")).get("contents") or {}
+        urls = {
+            path.removeprefix("download/"): file["url"]
+            for path, file in files.items()
+            if isinstance(file.get("url"), str)
+        }
+        detail = properties.get("detail")
+    except _MALFORMED:
+        raise BadData(
+            f"earthquake {ids[0] if ids else 'with no id'} lacks a magnitude, a place or a depth, or is malformed",
+            hint="Expected a feature with properties.mag and coordinates [longitude, latitude, depth].",
+        ) from None
+    return Bulletin(ids, origin, updated, detail if isinstance(detail, str) else None, urls)
+
+
+def _from_milliseconds(count: Any) -> datetime | None:
+    return None if count is None else _EPOCH + timedelta(milliseconds=count)
+
+
+def _preferred(products: Any) -> Any:
+    live = [product for product in products or [] if product.get("status") != "DELETE"]
+    return max(live, key=lambda product: (product.get("preferredWeight", 0), product.get("updateTime", 0)), default={})
+
+
+def _product_rake(products: Any) -> float | None:
+    mechanism = _preferred(products.get("moment-tensor") or products.get("focal-mechanism")).get("properties", {})
+    rake = mechanism.get("nodal-plane-1-rake")
+    return None if rake is None else wrapped(float(rake))
+
+
+def _quakeml_ids(event: Element) -> list[str]:
+    return _distinct(event.get("eventsource", "") + event.get("eventid", ""), event.get("publicID", ""))
+
+
+def _from_quakeml(event: Element) -> Bulletin:
+    created = event.findtext("creationInfo/creationTime")
+    ids, updated = _quakeml_ids(event), utc_time(created) if created else None
+    if event.findtext("type", "").strip() == "not existing":
+        return Bulletin(ids, None, updated)
+    origin, magnitude = (
+        _chosen(event, "origin", "preferredOriginID"),
+        _chosen(event, "magnitude", "preferredMagnitudeID"),
+    )
+    time = origin.findtext("time/value")
+    # Either nodal plane will do: the two give the same kind of faulting, short of oblique slip.
+    mechanism = event.find("focalMechanism/nodalPlanes/nodalPlane1[rake]")
+    found = Origin(
+        longitude=wrapped(_value(origin, "longitude")),
+        latitude=_value(origin, "latitude"),
+        magnitude=_value(magnitude, "mag"),
+        depth_km=_value(origin, "depth") / 1000,
+        time=utc_time(time) if time else None,
+        rake=None if mechanism is None else wrapped(_value(mechanism, "rake")),
+    )
+    return Bulletin(ids, found, updated)
+
+
+def _chosen(event: Element, tag: str, pointer: str) -> Element:
+    """The preferred origin or magnitude, or else the first. A centroid is not where the rupture began."""
+    preferred = event.findtext(pointer, "").strip()
+    ranked = sorted(
+        event.iterfind(tag),
+        key=lambda element: (element.get("publicID") != preferred, element.findtext("type") == "centroid"),
+    )
+    if not ranked:
+        raise BadData(f"the QuakeML event has no {tag}", hint="An event needs a place, a depth and a magnitude.")
+    return ranked[0]
+
+
+def _value(element: Element, name: str) -> float:
+    try:
+        return float(element.findtext(f"{name}/value", ""))
+    except ValueError:
+        raise BadData(
+            f"the QuakeML event has no {name}", hint="An event needs a place, a depth and a magnitude."
+        ) from None

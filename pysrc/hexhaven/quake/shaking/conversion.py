@@ -1,0 +1,100 @@
+"""Measures of shaking: their units, and the conversions between them of Worden et al. (2012, BSSA 102(1))."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hexhaven.errors import InvalidArgument, suggest
+from hexhaven.quake.shaking.origin import Floats
+
+G_CM_S2 = 981.0  # as ShakeMap rounds it
+MMI_RANGE = (1.0, 10.0)
+
+
+class Measure(NamedTuple):
+    label: str
+    unit: str
+    least: float  # stands for zero under a logarithm
+    most: float  # past anything ever recorded
+    units: dict[str, float]  # how many of `unit` are in one of each
+
+
+MEASURES = {
+    "pga": Measure(
+        "PGA",
+        "g",
+        1e-6,
+        5.0,
+        {"g": 1, "%g": 0.01, "pctg": 0.01, "m/s2": 1 / 9.80665, "cm/s2": 1 / 980.665, "gal": 1 / 980.665},
+    ),
+    "pgv": Measure("PGV", "cm/s", 1e-4, 1000.0, {"cm/s": 1, "cms": 1, "m/s": 100}),
+    "mmi": Measure("MMI", "intensity", 1.0, 12.0, {"intensity": 1, "mmi": 1}),
+    "mmi_sd": Measure("the uncertainty of MMI", "intensity", 0.0, 5.0, {"intensity": 1, "mmi": 1}),
+}
+
+
+class _Line(NamedTuple):
+    scale: float
+    intercepts: tuple[float, float, float]
+    slopes: tuple[float, float, float]
+    bends_log10: tuple[float, float]
+    bends_mmi: tuple[float, float]
+    sd: float
+
+
+# MMI against log10 of cm/s² or cm/s. The first segment, below MMI 2, is ShakeMap's extension of the paper's two.
+_LINES = {
+    "pga": _Line(G_CM_S2, (1.71, 1.78, -1.60), (2.08, 1.55, 3.70), (0.14, 1.57), (2.0, 4.22), 0.66),
+    "pgv": _Line(1.0, (4.62, 3.78, 2.89), (2.17, 1.47, 3.16), (-1.21, 0.53), (2.0, 4.56), 0.63),
+}
+
+
+def measure_named(name: str | None) -> str:
+    measure = (name or "").strip().lower()
+    if measure not in MEASURES:
+        raise InvalidArgument(f'unknown measure "{name or ""}"', hint=f"Choose from: {', '.join(MEASURES)}.")
+    return measure
+
+
+def in_own_unit(measure: str, values: Floats, unit: str | None) -> Floats:
+    """Values in `unit` as g, cm/s or intensity. The unit of a motion may be a natural logarithm, such as ln(g)."""
+    label, own, _, _, units = MEASURES[measure]
+    if unit is None and measure not in _LINES:
+        return values
+    if unit is None:
+        raise InvalidArgument(
+            f"{label} needs a unit", hint=f"Units are never guessed. Choose from: {', '.join(units)}."
+        )
+    plain = unit.lower().translate(str.maketrans("²", "2", " ^")).replace("/s/s", "/s2")
+    if measure in _LINES and plain.startswith("ln(") and plain.endswith(")"):
+        with np.errstate(over="ignore"):
+            plain, values = plain[3:-1], np.exp(values)
+    if plain not in units:
+        raise InvalidArgument(f'"{unit[:40]}" is not a unit of {label}', hint=suggest("", units))
+    return values if plain == own else values * units[plain]
+
+
+def _segment(values: Floats, bends: tuple[float, float]) -> np.ndarray:
+    return (values >= bends[0]).astype(np.intp) + (values >= bends[1])
+
+
+def mmi_from(measure: str, motion: Floats) -> Floats:
+    """Intensity from PGA in g, or from PGV in cm/s."""
+    line = _LINES[measure]
+    level = np.log10(np.maximum(motion, MEASURES[measure].least) * line.scale)
+    segment = _segment(level, line.bends_log10)
+    return np.clip(np.take(line.intercepts, segment) + np.take(line.slopes, segment) * level, *MMI_RANGE)
+
+
+def motion_from(measure: str, mmi: Floats) -> Floats:
+    """PGA in g, or PGV in cm/s, from intensity."""
+    line = _LINES[measure]
+    segment = _segment(mmi, line.bends_mmi)
+    return np.exp(np.log(10) * (mmi - np.take(line.intercepts, segment)) / np.take(line.slopes, segment)) / line.scale
+
+
+def mmi_sd_from(measure: str, mmi: Floats, ln_sd: Floats | float) -> Floats:
+    """The standard deviation of an intensity that was converted from a motion with this logarithmic one."""
+    line = _LINES[measure]
+    slope = np.where(mmi >= line.bends_mmi[1], line.slopes[2], line.slopes[1]) / np.log(10)
+    return np.sqrt((slope * ln_sd) ** 2 + line.sd**2)

@@ -1,0 +1,97 @@
+"""Published ground-motion equations on whole arrays of sites.
+
+The coefficients are pygmm's. Its classes take one site at a time and a second to import, so they serve as the tests'
+oracle instead. Motions come back as (natural logarithm of the median, its standard deviation).
+"""
+
+import csv
+from functools import cache
+from importlib.metadata import distribution
+from types import SimpleNamespace
+
+import numpy as np
+
+from hexhaven.quake.shaking.origin import Floats
+
+_PERIODS = {"pga": 0.0, "pgv": -1.0}
+
+
+@cache
+def _coefficients(table: str, measure: str) -> SimpleNamespace:
+    lines = distribution("pygmm").locate_file(f"pygmm/data/{table}.csv").read_text().splitlines()
+    header = next(n for n, line in enumerate(lines) if line.startswith("#period"))
+    row = next(row for row in csv.DictReader(lines[header:]) if float(row["#period"]) == _PERIODS[measure])
+    return SimpleNamespace(**{name: float(value) for name, value in row.items()})
+
+
+def bssa14(
+    magnitude: float, rake: float | None, jb_km: Floats, vs30: Floats | float, attenuation: str = "global"
+) -> dict[str, tuple[Floats, Floats]]:
+    """PGA in g and PGV in cm/s by Boore, Stewart, Seyhan and Atkinson (2014), for shallow crustal earthquakes.
+
+    `attenuation` is "global", "ct" (China and Turkey) or "ij" (Italy and Japan).
+    """
+    mechanism = 0 if rake is None else 1 if abs(rake) <= 30 or abs(rake) >= 150 else 2 if rake < 0 else 3
+    motions = {}
+    for measure in ("pga", "pgv"):
+        c = _coefficients("boore_stewart_seyhan_atkinson-2014", measure)
+        over = magnitude - c.M_h
+        source = getattr(c, f"e_{mechanism}") + (c.e_4 * over + c.e_5 * over**2 if over <= 0 else c.e_6 * over)
+        distance = np.sqrt(jb_km * jb_km + c.h**2)
+        ln_distance = np.log(distance / c.R_ref)
+        rock = (
+            source
+            + (c.c_1 + c.c_2 * (magnitude - c.M_ref)) * ln_distance
+            + (c.c_3 + getattr(c, f"dc_3{attenuation}")) * (distance - c.R_ref)
+        )
+        if measure == "pga":
+            rock_pga = np.exp(rock)
+        softness = c.f_4 * (np.exp(c.f_5 * (np.minimum(vs30, 760) - 360)) - np.exp(c.f_5 * 400))
+        site = c.c * np.log(np.minimum(vs30, c.V_c) / c.V_ref) + c.f_1 + softness * np.log(1 + rock_pga / c.f_3)
+        large = min(max(magnitude - 4.5, 0), 1)
+        phi = (
+            c.phi_1
+            + (c.phi_2 - c.phi_1) * large
+            + c.dphi_R * np.log(np.clip(jb_km, c.R_1, c.R_2) / c.R_1) / np.log(c.R_2 / c.R_1)
+            - c.dphi_V * np.log(c.V_2 / np.clip(vs30, c.V_1, c.V_2)) / np.log(c.V_2 / c.V_1)
+        )
+        motions[measure] = rock + site, np.sqrt(phi * phi + (c.tau_1 + (c.tau_2 - c.tau_1) * large) ** 2)
+    return motions
+
+
+def bc_hydro(
+    magnitude: float, distance_km: Floats, vs30: Floats | float, slab_depth_km: float | None
+) -> tuple[Floats, float]:
+    """PGA in g by Abrahamson, Gregor and Addo (2016), for subduction earthquakes and forearc sites.
+
+    With a depth, the earthquake is in the slab and the distance is to its hypocentre; with none, it is on the
+    interface and the distance is to its rupture.
+    """
+    c = _coefficients("abrahamson_gregor_addo_2016", "pga")
+    shift = 0.2 if slab_depth_km is None else -0.3
+    over = magnitude - 7.8 - shift
+    spreading = c.t_2 + c.t_3 * (magnitude - 7.8)
+    source = c.t_1 + c.t_4 * shift + (c.t_4 if over <= 0 else c.t_5) * over + c.t_13 * (10 - magnitude) ** 2
+    if slab_depth_km is not None:
+        spreading += c.t_14
+        source += c.t_10 + c.t_11 * (min(slab_depth_km, 120) - 60)
+    path = source + spreading * np.log(distance_km + c.c_4 * np.exp(c.t_9 * (magnitude - 6))) + c.t_6 * distance_km
+    linear = c.t_12 + c.b * c.n
+    rock_pga = np.exp(path + linear * np.log(1000 / c.v_lin))
+    ratio = np.minimum(vs30, 1000) / c.v_lin
+    soft = c.t_12 * np.log(ratio) + c.b * np.log((rock_pga + c.c * ratio**c.n) / (rock_pga + c.c))
+    return path + np.where(ratio < 1, soft, linear * np.log(ratio)), float(np.hypot(c.phi, c.tau))
+
+
+def allen2012_rupture(magnitude: float, rupture_km: Floats) -> tuple[Floats, Floats]:
+    """MMI and its standard deviation by Allen, Wald and Worden (2012, J. Seismol. 16), from distance to the rupture."""
+    saturation = 1 + 0.813 * np.exp(magnitude - 5)
+    mmi = 3.950 + 0.913 * magnitude - 1.107 / 2 * np.log(rupture_km * rupture_km + saturation**2)
+    return mmi, 0.72 + 0.23 / (1 + (rupture_km / 44.7) ** 2)
+
+
+def allen2012_hypocentre(magnitude: float, hypocentre_km: Floats) -> tuple[Floats, Floats]:
+    """The same from distance to the hypocentre."""
+    saturation = -0.209 + 2.042 * np.exp(magnitude - 5)
+    mmi = 2.085 + 1.428 * magnitude - 1.402 / 2 * np.log(hypocentre_km * hypocentre_km + saturation**2)
+    return mmi + 0.078 * np.log(np.maximum(hypocentre_km, 50) / 50), 0.82 + 0.37 / (1 + (hypocentre_km / 22.9) ** 2)

@@ -1,0 +1,191 @@
+"""One measure over an area, as a grid or as scattered points, and the form in which it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hexhaven.errors import BadData, TooLarge
+from hexhaven.quake.shaking.origin import Floats, Origin
+
+MOST_NODES = 16_000_000
+MOST_POINTS = 200_000
+WIDEST_GAP_KM = 60.0  # points further apart than this say little of what lies between them
+
+Nodes = tuple[Floats, Floats, Floats]  # longitude, latitude, value
+
+
+def check_size(rows: float, columns: float) -> None:
+    if not rows * columns <= MOST_NODES:
+        raise TooLarge(
+            f"a map of {columns:,.0f} × {rows:,.0f} nodes is past the limit of {MOST_NODES:,}",
+            hint="Crop it or make it coarser.",
+        )
+
+
+def bilinear(tables: Sequence[np.ndarray], column: Floats, row: Floats) -> list[Floats]:
+    """Each table, all of one shape, between its nodes. Blank nodes are left out, and it is NaN nearer to those."""
+    rows, columns = tables[0].shape
+    column, row = np.clip(column, 0, columns - 1), np.clip(row, 0, rows - 1)
+    left, top = column.astype(np.intp), row.astype(np.intp)
+    x, y = column - left, row - top
+    first, right, below = top * columns + left, left < columns - 1, (top < rows - 1) * columns
+    corners = first, first + right, first + below, first + right + below
+    weights = (1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y
+    results = []
+    for table in tables:
+        values = [table.take(corner) for corner in corners]
+        result = np.asarray(sum(weight * value for weight, value in zip(weights, values, strict=True)))
+        if (holes := np.flatnonzero(np.isnan(result))).size:
+            around = np.stack([value[holes] for value in values])
+            known = np.stack([weight[holes] for weight in weights]) * ~np.isnan(around)
+            share = known.sum(0)
+            result[holes] = np.nansum(known * around, 0) / np.where(share >= 0.25, share, np.nan)
+        results.append(result)
+    return results
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Values at nodes in degrees, from the north-west one. Each node speaks for half a step around it."""
+
+    values: np.ndarray
+    west: float
+    north: float
+    step_x: float
+    step_y: float
+
+    def at(self, longitude: Floats, latitude: Floats) -> Floats:
+        """NaN where the grid has nothing to say."""
+        rows, columns = self.values.shape
+        east = longitude - (self.west - self.step_x / 2)
+        column = (east - 360 * np.floor(east / 360)) / self.step_x - 0.5
+        row = (self.north - latitude) / self.step_y
+        inside = (column <= columns - 0.5) & (row >= -0.5) & (row <= rows - 0.5)
+        found = np.full(len(row), np.nan)
+        [found[inside]] = bilinear([self.values], column[inside], row[inside])
+        return found
+
+    def sample(self, most: int) -> Nodes:
+        """At most so many of the known nodes, spread over all."""
+        known = np.flatnonzero(~np.isnan(self.values))
+        return self._nodes(known[_spread(len(known), most)])
+
+    def rim(self) -> Nodes:
+        """The known nodes beside which the grid has nothing to say."""
+        known = np.pad(~np.isnan(self.values), 1)
+        inner = known[:-2, 1:-1] & known[2:, 1:-1] & known[1:-1, :-2] & known[1:-1, 2:]
+        return self._nodes(np.flatnonzero(known[1:-1, 1:-1] & ~inner))
+
+    def _nodes(self, index: np.ndarray) -> Nodes:
+        row, column = np.divmod(index, self.values.shape[1])
+        return self.west + column * self.step_x, self.north - row * self.step_y, self.values.take(index).astype(float)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        frame = np.array([self.west, self.north, self.step_x, self.step_y], float)
+        return {"values": np.ascontiguousarray(self.values, np.float32), "frame": frame}
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Values at distinct points, linear over the Delaunay triangles between them that span no wide gap."""
+
+    values: Floats
+    longitude: Floats
+    latitude: Floats
+
+    def at(self, longitude: Floats, latitude: Floats) -> Floats:
+        """NaN where the points have nothing to say."""
+        if self._planes is None:
+            return np.full(len(longitude), np.nan)
+        mesh, planes = self._planes
+        east, north = self._flat(longitude, latitude)
+        # SciPy's own search tries every triangle for a place that it cannot walk to, unless it has a tolerance.
+        level, by_east, by_north = planes[mesh.find_simplex(np.stack([east, north], 1), tol=1e-9)].T
+        return np.clip(level + by_east * east + by_north * north, self.values.min(), self.values.max())
+
+    def _flat(self, longitude: Floats, latitude: Floats) -> tuple[Floats, Floats]:
+        centre = Origin(longitude=float(self.longitude[0]), latitude=float(self.latitude[0]), magnitude=0, depth_km=0)
+        return centre.offsets_km(longitude, latitude)
+
+    @cached_property
+    def _planes(self) -> tuple[Any, Floats] | None:
+        """The triangles, and each one's plane; a last row of NaN is for places outside them all."""
+        from scipy.spatial import Delaunay, QhullError
+
+        points = np.stack(self._flat(self.longitude, self.latitude), 1)
+        try:
+            mesh = Delaunay(points)
+        except QhullError:  # fewer than three points, or all in a line
+            return None
+        corners = points[mesh.simplices]
+        system = np.concatenate([np.ones((len(corners), 3, 1)), corners], axis=2)
+        longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(1)
+        usable = np.flatnonzero((longest <= WIDEST_GAP_KM) & (np.abs(np.linalg.det(system)) > 1e-9))
+        planes = np.full((len(corners) + 1, 3), np.nan)
+        planes[usable] = np.linalg.solve(system[usable], self.values[mesh.simplices[usable], None])[..., 0]
+        return mesh, planes
+
+    def sample(self, most: int) -> Nodes:
+        chosen = _spread(len(self.values), most)
+        return self.longitude[chosen], self.latitude[chosen], self.values[chosen]
+
+    def rim(self) -> Nodes:
+        return self.longitude, self.latitude, self.values
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"values": self.values, "longitude": self.longitude, "latitude": self.latitude}
+
+
+Map = Grid | Cloud
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.arange(count) if count <= most else np.random.default_rng(0).integers(count, size=most)
+
+
+def from_points(longitude: Floats, latitude: Floats, values: Floats) -> Map:
+    """A grid if the points fill most of one, or else a cloud. Values at one place are averaged."""
+    if not ((np.abs(longitude) <= 360) & (np.abs(latitude) <= 90)).all():
+        raise BadData("the points are not in degrees of longitude and latitude", hint="Check their SRID and axes.")
+    # In one run of longitudes, even across the 180th meridian.
+    unrolled = longitude - 360 * np.round((longitude - longitude[0]) / 360)
+    places, which = np.unique(unrolled + 1j * latitude, return_inverse=True)
+    means = np.bincount(which, values) / np.bincount(which)
+    if grid := _as_grid(places.real, places.imag, means):
+        return grid
+    if len(places) > MOST_POINTS:
+        raise TooLarge(
+            f"{len(places):,} scattered points are past the limit of {MOST_POINTS:,}",
+            hint="Thin them, or give them as a raster.",
+        )
+    return Cloud(means, (places.real + 180) % 360 - 180, places.imag.copy())
+
+
+def _as_grid(longitude: Floats, latitude: Floats, values: Floats) -> Grid | None:
+    (xs, column), (ys, row) = np.unique(longitude, return_inverse=True), np.unique(-latitude, return_inverse=True)
+    if min(len(xs), len(ys)) < 10 or len(xs) * len(ys) > 2 * len(values):
+        return None
+    step_x, step_y = (float(np.ptp(axis)) / (len(axis) - 1) for axis in (xs, ys))
+    if not (
+        np.allclose(np.diff(xs), step_x, rtol=0.05, atol=0) and np.allclose(np.diff(ys), step_y, rtol=0.05, atol=0)
+    ):
+        return None
+    table = np.full((len(ys), len(xs)), np.nan)
+    table[row, column] = values
+    return Grid(table, xs[0], -ys[0], step_x, step_y)
+
+
+def to_bytes(map_: Map) -> bytes:
+    from safetensors.numpy import save
+
+    return save(map_.arrays())
+
+
+def from_bytes(content: bytes) -> Map:
+    from safetensors.numpy import load
+
+    arrays = load(content)
+    return Grid(arrays["values"], *arrays["frame"]) if "frame" in arrays else Cloud(**arrays)

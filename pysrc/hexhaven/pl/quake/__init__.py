@@ -1,0 +1,1 @@
+"""Field reports, earthquake models and assessments in the database."""

@@ -22,10 +22,16 @@ def setup(
         int | None,
         typer.Option(metavar="MAJOR", help="Only put the files in place for this PostgreSQL version, as root."),
     ] = None,
+    sql: Annotated[bool, typer.Option("--sql", help="Only print the SQL that installs or upgrades it.")] = False,
 ) -> None:
     """Install or upgrade Hexhaven in a PostgreSQL server on this machine. Safe to run again."""
     from hexhaven.server import embedded, existing, system
 
+    if sql:
+        from hexhaven import migration
+
+        print(migration.offline_sql(), end="")
+        return
     if files_for:
         existing.install_files(files_for)
     elif db:

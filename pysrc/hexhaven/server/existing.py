@@ -41,8 +41,8 @@ def install(url: str) -> None:
         digest = _files_for(connection)
         if extension.installed_digest(connection) != digest:
             print(
-                f'Installing hexhaven {__version__} in database "{info.dbname}", with the extensions that it needs'
-                " and the roles hexhaven_reader and hexhaven_analyst",
+                f'Installing hexhaven {__version__} in database "{info.dbname}", with the extensions that it needs,'
+                " the roles hexhaven_reader and hexhaven_analyst, and the table hexhaven_alembic_version",
                 file=sys.stderr,
             )
         extension.install(connection, digest)

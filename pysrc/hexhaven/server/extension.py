@@ -15,15 +15,11 @@ def installed_digest(connection: psycopg.Connection) -> str | None:
 
 def install(connection: psycopg.Connection, digest: str) -> None:
     """Leave the database with the build that has this digest."""
-    found = installed_digest(connection)
-    if found == digest:
-        return
-    with connection.transaction():
-        if found is None:
-            connection.execute("CREATE EXTENSION hexhaven CASCADE")
-        else:
-            connection.execute("ALTER EXTENSION hexhaven UPDATE TO 'ANY'")
-            connection.execute(f"ALTER EXTENSION hexhaven UPDATE TO '{__version__}'")
+    if installed_digest(connection) != digest:
+        # Alembic and SQLAlchemy take longer to import than most commands take to run.
+        from hexhaven import migration
+
+        migration.upgrade(connection)
 
 
 def require(connection: psycopg.Connection) -> None:

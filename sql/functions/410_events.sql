@@ -69,42 +69,53 @@ COMMENT ON FUNCTION quake_add_shaking IS
 
 CREATE OR REPLACE FUNCTION quake_add_shakemap(
     event text, grid bytea, uncertainty bytea DEFAULT NULL, country text DEFAULT NULL, scenario boolean DEFAULT NULL,
-    rupture jsonb DEFAULT NULL, revise boolean DEFAULT false
+    rupture jsonb DEFAULT NULL, revise boolean DEFAULT false, afresh boolean DEFAULT false
 ) RETURNS integer LANGUAGE plpython3u AS $$
     from hexhaven.pl.events import adding
-    return adding.add_shakemap(event, grid, uncertainty, country, scenario, rupture, revise)
+    return adding.add_shakemap(event, grid, uncertainty, country, scenario, rupture, revise, afresh)
 $$;
-COMMENT ON FUNCTION quake_add_shakemap(text, bytea, bytea, text, boolean, jsonb, boolean) IS
+COMMENT ON FUNCTION quake_add_shakemap(text, bytea, bytea, text, boolean, jsonb, boolean, boolean) IS
 'Add an earthquake from the contents of a ShakeMap''s grid.xml and uncertainty.xml, zipped or not, and return its '
 'version. raster.zip does not describe its earthquake, so add that first. Reusing a name needs revise => true, and '
 'makes a new version; a map that cannot be right is refused.';
 
 CREATE OR REPLACE FUNCTION quake_add_shakemap(
     event text, grid text, uncertainty text DEFAULT NULL, country text DEFAULT NULL, scenario boolean DEFAULT NULL,
-    rupture jsonb DEFAULT NULL, revise boolean DEFAULT false
+    rupture jsonb DEFAULT NULL, revise boolean DEFAULT false, afresh boolean DEFAULT false
 ) RETURNS integer LANGUAGE sql
-RETURN quake_add_shakemap(event, convert_to(grid, 'UTF8'), convert_to(uncertainty, 'UTF8'), country, scenario, rupture, revise);
-COMMENT ON FUNCTION quake_add_shakemap(text, text, text, text, boolean, jsonb, boolean) IS
+RETURN quake_add_shakemap(
+    event, convert_to(grid, 'UTF8'), convert_to(uncertainty, 'UTF8'), country, scenario, rupture, revise, afresh
+);
+COMMENT ON FUNCTION quake_add_shakemap(text, text, text, text, boolean, jsonb, boolean, boolean) IS
 'The same, for XML given as text.';
 
 CREATE OR REPLACE FUNCTION quake_import_event(
     event text, document bytea, id text DEFAULT NULL, country text DEFAULT NULL, scenario boolean DEFAULT NULL,
-    revise boolean DEFAULT false
+    revise boolean DEFAULT false, afresh boolean DEFAULT false
 ) RETURNS integer LANGUAGE plpython3u AS $$
     from hexhaven.pl.events import adding
-    return adding.import_event(event, document, id, country, scenario, revise)
+    return adding.import_event(event, document, id, country, scenario, revise, afresh)
 $$;
-COMMENT ON FUNCTION quake_import_event(text, bytea, text, text, boolean, boolean) IS
+COMMENT ON FUNCTION quake_import_event(text, bytea, text, text, boolean, boolean, boolean) IS
 'Add an earthquake from the contents of a QuakeML or USGS GeoJSON file, and return its version. id chooses among '
 'several. Reusing a name needs revise => true.';
 
 CREATE OR REPLACE FUNCTION quake_import_event(
     event text, document text, id text DEFAULT NULL, country text DEFAULT NULL, scenario boolean DEFAULT NULL,
-    revise boolean DEFAULT false
+    revise boolean DEFAULT false, afresh boolean DEFAULT false
 ) RETURNS integer LANGUAGE sql
-RETURN quake_import_event(event, convert_to(document, 'UTF8'), id, country, scenario, revise);
-COMMENT ON FUNCTION quake_import_event(text, text, text, text, boolean, boolean) IS
+RETURN quake_import_event(event, convert_to(document, 'UTF8'), id, country, scenario, revise, afresh);
+COMMENT ON FUNCTION quake_import_event(text, text, text, text, boolean, boolean, boolean) IS
 'The same, for a document given as text.';
+
+CREATE OR REPLACE FUNCTION quake_use_event(study text, event text)
+RETURNS void LANGUAGE plpython3u AS $$
+    from hexhaven.pl import events
+    events.use(study, event)
+$$;
+COMMENT ON FUNCTION quake_use_event IS
+'Lend an event of yours to a study that you may change, so that its readers may read the event and its owner may '
+'assess it. Assessing an event, or adding a report, does this too.';
 
 CREATE OR REPLACE FUNCTION quake_withdraw_event(event text)
 RETURNS integer LANGUAGE plpython3u AS $$

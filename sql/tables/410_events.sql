@@ -15,6 +15,7 @@ CREATE TABLE hexhaven._study_events (
     name text NOT NULL,
     event_id integer NOT NULL REFERENCES hexhaven._events,
     fingerprint text,  -- of its table in the study file, if it came from one
+    reports_fingerprint text,
     PRIMARY KEY (study, name)
 );
 CREATE INDEX study_events_by_event ON hexhaven._study_events (event_id);
@@ -66,9 +67,12 @@ CALL hexhaven._guard(
 
 CALL hexhaven._guard('hexhaven._study_events');
 -- Only an event's owner lends it: guessing an id, or reading the event through another study, is not enough.
-CREATE POLICY lending ON hexhaven._study_events AS RESTRICTIVE FOR INSERT WITH CHECK (hexhaven._owns_event(event_id));
-CREATE POLICY relending ON hexhaven._study_events AS RESTRICTIVE FOR UPDATE
-USING (true) WITH CHECK (hexhaven._owns_event(event_id));
+CREATE FUNCTION hexhaven._may_lend(event_id integer, study text) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN hexhaven._owns_event(event_id) OR EXISTS (
+    SELECT FROM hexhaven._study_events AS lent WHERE lent.study = _may_lend.study AND lent.event_id = _may_lend.event_id
+);
+CREATE POLICY lending ON hexhaven._study_events AS RESTRICTIVE
+USING (true) WITH CHECK (hexhaven._may_lend(event_id, study));
 
 CALL hexhaven._guard(
     'hexhaven.event_versions', 'event_id IN (SELECT id FROM hexhaven._events)', 'hexhaven._owns_event(event_id)'

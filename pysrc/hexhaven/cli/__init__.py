@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hexhaven import __version__
-from hexhaven.cli import load, server
+from hexhaven.cli import events, load, server
 from hexhaven.errors import HexhavenError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(load.commands)
+app.add_typer(events.commands)
 app.add_typer(server.commands)
 
 

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import files
+from hexhaven.ingest.events import EventSpec
 from hexhaven.ingest.source import File, Source, Spec, Text, is_url
 
 
@@ -110,7 +111,7 @@ class StudyFile(BaseModel):
     candidates: OneOrMore[Candidates] = []
     features: dict[str, OneOrMore[Measure]] = {}
     osm: Osm | None = None
-    events: dict[str, dict[str, Any]] = {}
+    events: dict[str, EventSpec] = {}
     plans: dict[str, dict[str, Any]] = {}
 
     _path: Path = Path("study.toml")

@@ -122,3 +122,8 @@ def changes(work: Callable[Concatenate[Study, Event, P], R]) -> Callable[Concate
         return studies.changes(lambda study: work(study, find(study, name), *args, **kwargs))(study_name)
 
     return call
+
+
+@changes
+def use(study: Study, event: Event) -> None:
+    """Attach the event, and no more."""

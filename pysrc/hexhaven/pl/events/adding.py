@@ -48,11 +48,11 @@ def add_shaking(
 
 def add_shakemap(
     name: str, grid: bytes | None, uncertainty: bytes | None, country: str | None, scenario: bool | None,
-    rupture: str | None, revise: bool,
+    rupture: str | None, revise: bool, afresh: bool,
 ) -> int:  # fmt: skip
     found = shakemap.read(_contents("grid", grid), uncertainty, db.progress)
     if found.origin:
-        event = _next_version(name, found.origin, revise)
+        event = _next_version(name, found.origin, revise, afresh=afresh)
     elif not _exists(name):
         raise NotReady(
             "the raster form of a ShakeMap does not say where or how large its earthquake was",
@@ -65,14 +65,21 @@ def add_shakemap(
 
 
 def import_event(
-    name: str, document: bytes | None, id_: str | None, country: str | None, scenario: bool | None, revise: bool
+    name: str,
+    document: bytes | None,
+    id_: str | None,
+    country: str | None,
+    scenario: bool | None,
+    revise: bool,
+    afresh: bool,
 ) -> int:
     bulletin = bulletins.read(_contents("document", document), id_, name)
     if bulletin.origin is None:
         raise InvalidArgument(
-            "the document says that this earthquake was deleted", hint="quake_withdraw_event takes an event back."
+            "the document says that this event was deleted, or was no earthquake",
+            hint="quake_withdraw_event takes an event back.",
         )
-    event = _with(_next_version(name, bulletin.origin, revise), country=country, scenario=scenario)
+    event = _with(_next_version(name, bulletin.origin, revise, afresh=afresh), country=country, scenario=scenario)
     db.run("UPDATE hexhaven._events SET ids = $2 WHERE id = $1", event.id, bulletin.ids)
     return _store(event)
 

@@ -73,7 +73,7 @@ def from_feature(feature: Any) -> Bulletin:
     try:
         properties = feature["properties"]
         updated = _from_milliseconds(properties.get("updated"))
-        if properties.get("status") == "deleted":
+        if properties.get("status") == "deleted" or properties.get("type") not in (None, "earthquake"):
             return Bulletin(ids, None, updated)
         longitude, latitude, depth_km = map(float, feature["geometry"]["coordinates"])
         products = properties.get("products") or {}

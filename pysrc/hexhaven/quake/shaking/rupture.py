@@ -28,6 +28,12 @@ class Size(NamedTuple):
     width: tuple[float, float]
     dips: tuple[float, ...]
 
+    def length_km(self, magnitude: float) -> float:
+        return float(10 ** (self.length[0] + self.length[1] * magnitude))
+
+    def width_km(self, magnitude: float) -> float:
+        return float(10 ** (self.width[0] + self.width[1] * magnitude))
+
 
 CRUSTAL = Size((-2.44, 0.59), (-1.01, 0.32), (35, 60, 90))  # Wells and Coppersmith (1994), all mechanisms
 INTERFACE = Size((-2.477, 0.585), (-0.882, 0.351), (12, 18, 25))  # Strasser, Arango and Bommer (2010)
@@ -137,7 +143,7 @@ class UnknownRupture:
     """
 
     def __init__(self, origin: Origin, size: Size) -> None:
-        length, width = (10 ** (a + b * origin.magnitude) for a, b in (size.length, size.width))
+        length, width = size.length_km(origin.magnitude), size.width_km(origin.magnitude)
         self._epicentre_km = np.append(0, np.geomspace(0.5, 20_100, 120))
         bearing, dip, along, down = (
             axis.ravel()

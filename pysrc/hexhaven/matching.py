@@ -47,8 +47,8 @@ def match(keys: Iterable[str | None], districts: Iterable[District], *, once: bo
     forms = (str, _code, plain)
     known: list[dict[str, set[str]]] = [defaultdict(set) for _ in forms]
     for district in districts:
-        spellings = ([district.district_id], [district.district_id], [district.name, *district.aliases])
-        for form, index, texts in zip(forms, known, spellings, strict=True):
+        code, names = [district.district_id], [district.name or "", *district.aliases]
+        for form, index, texts in zip(forms, known, (code, code, names), strict=True):
             for text in filter(None, texts):
                 index[form(text)].add(district.district_id)
 

@@ -4,15 +4,51 @@ RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN h3_cell_area(cell, 'km^2') * (6356.752314245 / 6371.007180918)::float8 ^ 2
     / (1 - 0.00669437999014::float8 * sind(latitude) ^ 2) ^ 2;
 
+-- A box that holds a cell and all its descendants, which reach past its outline. At a pole or the 180th meridian it
+-- goes round the world.
+CREATE OR REPLACE FUNCTION hexhaven._tile_box(tile h3index) RETURNS geometry LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT CASE WHEN abs(centre[0]) + width < 180
+        THEN ST_MakeEnvelope(centre[0] - width, centre[1] - height, centre[0] + width, centre[1] + height, 4326)
+        ELSE ST_MakeEnvelope(-181, centre[1] - height, 181, centre[1] + height, 4326) END
+    FROM (SELECT tile::point AS centre, degrees(sqrt(h3_cell_area(tile, 'rads^2'))) AS height OFFSET 0) AS t,
+        LATERAL (SELECT height / greatest(cosd(abs(centre[1]) + height), 1e-9) AS width) AS w;
+END;
+
+-- A study's area has changed. One that may now lie under a coarser study no longer answers a look-up unasked.
+CREATE OR REPLACE FUNCTION hexhaven._move_study(study text, new_area geometry)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    contested integer[];
+    lookup regclass;
+BEGIN
+    IF pg_has_role(session_user, hexhaven._owner(study), 'MEMBER') IS NOT TRUE THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of study "%s"', study);
+    END IF;
+    UPDATE hexhaven._studies SET area = new_area WHERE name = study;
+    WITH changed AS (
+        UPDATE hexhaven._studies SET direct = false
+        WHERE direct AND hexhaven._under_coarser_study(area, resolution) RETURNING id
+    )
+    SELECT array_agg(id) INTO contested FROM changed;
+    FOR lookup IN
+        SELECT c.oid FROM pg_class AS c JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attname = 'study_id'
+        WHERE contested IS NOT NULL AND c.relnamespace = 'hexhaven'::regnamespace AND c.relkind = 'r'
+    LOOP
+        EXECUTE format('UPDATE %s SET direct = false WHERE study_id = ANY ($1)', lookup) USING contested;
+    END LOOP;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION hex_create_study(
     study text, districts regclass, resolution integer DEFAULT 9, options jsonb DEFAULT '{}'
-) RETURNS void LANGUAGE plpython3u AS $$
-    from hexhaven.pl import layers
-    layers.create_study(study, districts, resolution, options)
+) RETURNS void LANGUAGE plpython3u SET jit = off AS $$
+    from hexhaven.pl.layers import editing
+    editing.create_study(study, districts, resolution, options)
 $$;
 COMMENT ON FUNCTION hex_create_study(text, regclass, integer, jsonb) IS
 'Make a study: a schema with the districts, and every H3 cell that overlaps them. Options are the keys of the study '
-'file''s [districts], and synthetic.';
+'file''s [districts], synthetic, and max_cells.';
 
 CREATE OR REPLACE FUNCTION hex_create_study(
     study text, area geometry, resolution integer DEFAULT 9, options jsonb DEFAULT '{}'

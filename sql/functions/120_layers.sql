@@ -1,16 +1,25 @@
 CREATE OR REPLACE FUNCTION hex_add_layer(study text, role text, source regclass, options jsonb DEFAULT '{}')
-RETURNS void LANGUAGE plpython3u AS $$
-    from hexhaven.pl import layers
-    layers.add(study, role, source, options)
+RETURNS void LANGUAGE plpython3u SET jit = off AS $$
+    from hexhaven.pl.layers import editing
+    editing.add(study, role, source, options)
 $$;
 COMMENT ON FUNCTION hex_add_layer IS
 'Give a study a table or view to read in a role, or change the options of one that it has. Options are the study '
 'file''s keys. The source is never changed. Features follow at the next hex_refresh.';
 
 CREATE OR REPLACE FUNCTION hex_remove_layer(study text, role text, source text DEFAULT NULL)
-RETURNS void LANGUAGE plpython3u AS $$
-    from hexhaven.pl import layers
-    layers.remove(study, role, source)
+RETURNS void LANGUAGE plpython3u SET jit = off AS $$
+    from hexhaven.pl.layers import editing
+    editing.remove(study, role, source)
 $$;
 COMMENT ON FUNCTION hex_remove_layer IS
 'Stop reading one source of a role, or all of them. Tables that Hexhaven loaded are dropped; your own are not.';
+
+CREATE OR REPLACE VIEW hexhaven.layer_coverage WITH (security_invoker) AS
+SELECT l.study, l.role, count(*)::integer AS sources,
+    least(1, hexhaven._km2(ST_Intersection(ST_Union(l.coverage), s.area)) / hexhaven._km2(s.area)) AS share
+FROM hexhaven.layers AS l JOIN hexhaven._studies AS s ON s.name = l.study
+WHERE l.role <> 'districts' GROUP BY s.id, l.study, l.role;
+GRANT SELECT ON hexhaven.layer_coverage TO hexhaven_reader;
+COMMENT ON VIEW hexhaven.layer_coverage IS 'How much of each study each of its layers speaks for.';
+COMMENT ON COLUMN hexhaven.layer_coverage.share IS 'The part of the study''s area that the layer covers, from 0 to 1.';

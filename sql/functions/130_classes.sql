@@ -31,7 +31,8 @@ SELECT 'pois', class, subclass, regexp_split_to_table(names, '\s+') FROM (VALUES
         guest_house cinema theatre'),
     ('industry', NULL, 'industry industrial works factory warehouse quarry wholesale storage_rental wastewater_plant
         water_works'),
-    ('government', NULL, 'government townhall town_hall public_building courthouse embassy police fire_station prison'),
+    ('government', NULL, 'government public_building courthouse embassy police fire_station prison'),
+    ('government', 'community_centre', 'townhall town_hall'),
     ('government', 'library', 'library'),
     ('company', NULL, 'company office commercial bank insurance estate_agent travel_agency telecommunication
         coworking_space money_lender lawyer accountant'),

@@ -6,13 +6,26 @@ CREATE TABLE hexhaven.layers (
     source text NOT NULL,
     options jsonb NOT NULL,
     coverage geometry(Geometry, 4326),
-    fingerprint text,
+    fingerprint jsonb,
     UNIQUE (study, role, source)
 );
 CALL hexhaven._guard('hexhaven.layers');
 COMMENT ON TABLE hexhaven.layers IS 'The tables and views that each study reads, by role.';
 COMMENT ON COLUMN hexhaven.layers.coverage IS 'The area that the source speaks for. Inside it, nothing found means 0.';
 COMMENT ON COLUMN hexhaven.layers.fingerprint IS 'The state of the source when it was last checked.';
+
+-- The district that each code or name in a source with no geometry stands for.
+CREATE TABLE hexhaven._matches (
+    study text NOT NULL,
+    layer_id integer NOT NULL REFERENCES hexhaven.layers ON DELETE CASCADE,
+    key text NOT NULL,
+    district_id text NOT NULL,
+    PRIMARY KEY (layer_id, key)
+);
+CALL hexhaven._guard(
+    'hexhaven._matches',
+    changeable => '(study, layer_id) IN (SELECT study, id FROM hexhaven.layers WHERE hexhaven._may_change(study))'
+);
 
 CREATE TABLE hexhaven.data_issues (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -80,6 +80,11 @@ def run(sql: str, *parameters: Any) -> int:
     return int(_execute(sql, parameters).nrows())
 
 
+def parse(sql: str) -> None:
+    """Have the server parse a statement, and not run it."""
+    plpy.prepare(sql)
+
+
 def rows(sql: str, *parameters: Any) -> list[Row]:
     return list(_execute(sql, parameters))
 

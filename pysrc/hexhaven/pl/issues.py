@@ -6,13 +6,21 @@ from hexhaven.pl import db
 from hexhaven.pl.studies import Study
 
 
-def record(study: Study, role: str, step: str, query: str, *parameters: Any, source: str | None = None) -> int:
+def record(
+    study: Study, role: str, step: str, query: str, *parameters: Any, source: str | None = None, keep: bool = False
+) -> int:
     """Replace what `step` listed for this role and source with the rows of `query`, and return their number.
 
     The query gives `source_row, action, reason, geom` in that order. An action is 'repaired', 'left out' or 'flagged'.
+    With `keep`, they are added to the earlier ones.
     """
     keys = ", ".join(map(db.literal, (study.name, role, step, source)))
-    db.run(f"DELETE FROM hexhaven.data_issues WHERE (study, role, step, source) IS NOT DISTINCT FROM ({keys})")
+    if not keep:
+        db.run(
+            "DELETE FROM hexhaven.data_issues"
+            " WHERE (study, role, step) = ($1, $2, $3) AND source IS NOT DISTINCT FROM $4",
+            study.name, role, step, source,
+        )  # fmt: skip
     return db.run(
         f"""
         INSERT INTO hexhaven.data_issues (study, role, step, source, source_row, action, reason, geom)

@@ -40,6 +40,10 @@ class Study:
         """Count a relation in the study's schema as Hexhaven's, so that it goes when the study does."""
         db.run("INSERT INTO hexhaven._relations VALUES ($1, $2) ON CONFLICT DO NOTHING", self.name, name)
 
+    def disown(self, name: str) -> None:
+        """Forget a relation that has been dropped, so that a user's of the same name is not taken for ours."""
+        db.run("DELETE FROM hexhaven._relations WHERE study = $1 AND name = $2", self.name, name)
+
     def define(self, kind: Kind, name: str, body: str, comment: str) -> bool:
         """Make a relation unless it is there, and say whether anything was done. `body` follows the name in CREATE.
 

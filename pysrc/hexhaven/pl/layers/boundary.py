@@ -1,0 +1,155 @@
+"""Making a study's districts from their source, and its grid from them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hexhaven.errors import BadData
+from hexhaven.pl import db, grid, issues
+from hexhaven.pl.layers import cleaning, placing
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+DRAFT = "pg_temp.hexhaven_draft"
+
+_ROWS = "pg_temp.hexhaven_district_rows"
+_LATITUDE_LIMIT = 85
+_OVERLAP = 0.05
+
+
+@contextmanager
+def drafted(source: Source, resolution: int) -> Iterator[str]:
+    """Check the districts and put them in `DRAFT`, which needs no study. Gives the area that they make up."""
+    with placing.transforming(source):
+        _check_places(source)
+        db.run(f"CREATE TABLE {_ROWS} AS {cleaning.kept(source)}")
+    _check_rows(source)
+    grid.check_size(_ROWS, resolution, source.options.get("max_cells", grid.MAX_CELLS))
+    if source.fields["id"] is None:
+        # With no codes, a name is the best key, unless two districts share one.
+        named = db.value(f"SELECT count(DISTINCT name) = count(*) FROM {_ROWS}")
+        key = "name" if named else "(row_number() OVER (ORDER BY address, name, geom))::text"
+        db.run(
+            f"UPDATE {_ROWS} AS r SET id = k.id"
+            f" FROM (SELECT ctid AS at, {key} AS id FROM {_ROWS}) AS k WHERE r.ctid = k.at"
+        )
+    # The parts of a district either each repeat its total, or each give their own people.
+    db.run(
+        f"""
+        CREATE TABLE {DRAFT} AS
+        SELECT id AS district_id, min(name) AS name, count(*) AS parts, min(source_row) AS source_row,
+            CASE WHEN count(DISTINCT population) = 1 THEN min(population) ELSE sum(population) END AS population,
+            ST_Multi(CASE count(*) WHEN 1 THEN (array_agg(geom))[1] ELSE ST_Union(geom) END) AS geom,
+            ARRAY(
+                SELECT DISTINCT unnest(ARRAY[label || ' ' || min(name), min(name) || ' ' || label])
+                FROM unnest(min(labels)) AS label WHERE label <> min(name) ORDER BY 1
+            ) AS aliases
+        FROM {_ROWS} GROUP BY id
+        """
+    )
+    yield db.value(f"SELECT ST_Union(geom) FROM {DRAFT}")
+    db.run(f"DROP TABLE {_ROWS}, {DRAFT}")
+
+
+def _check_places(source: Source) -> None:
+    """A district that is off the map would take its people with it, so it is an error."""
+    fault = db.value(
+        f"""
+        SELECT hexhaven._misplaced(found) FROM ({cleaning.read(source)}) AS s
+        WHERE NOT ST_IsEmpty(found) AND hexhaven._misplaced(found) IS NOT NULL LIMIT 1
+        """
+    )
+    if fault:
+        hint = placing.SWAPPED if fault.endswith("swapped") else placing.WRONG_CRS
+        raise BadData(f"{source.layer} is not in longitude and latitude", detail=f"{fault}.", hint=hint)
+
+
+def _check_rows(source: Source) -> None:
+    layer = source.layer
+    latitude = db.value(f"SELECT max(greatest(ST_YMax(geom), -ST_YMin(geom))) FROM {_ROWS}")
+    if latitude is None:
+        fault = db.value(
+            f"SELECT hexhaven._fault(found, {cleaning.types(source)}) FROM ({cleaning.read(source)}) AS s LIMIT 1"
+        )
+        raise BadData(
+            f"{layer} has no polygon with any area",
+            detail=f"Its first row {fault}." if fault else "It has no rows, or none that passes the option where.",
+            hint="Give the outline of each district, or of the whole area.",
+        )
+    if latitude > _LATITUDE_LIMIT:
+        raise BadData(
+            f"{layer} reaches latitude {latitude:g}, and the limit is {_LATITUDE_LIMIT}",
+            hint="If x and y are swapped, use ST_FlipCoordinates. Otherwise cut the area short of the pole.",
+        )
+    if (column := source.fields["id"]) is not None:
+        clash = db.row(
+            f"SELECT id, min(name) AS first, max(name) AS last FROM {_ROWS}"
+            " GROUP BY id HAVING id IS NULL OR min(name) <> max(name) ORDER BY id"
+        )
+        if clash:
+            raise BadData(
+                f'column "{column.name}" of {layer} does not tell the districts apart',
+                detail='"{first}" and "{last}" both have the id "{id}".'.format(**clash)
+                if clash["id"]
+                else "It has blanks.",
+                hint='Set the option "id" to a column with a code for each district.',
+            )
+
+
+def store(study: Study, source: Source) -> bool:
+    """Make the study's districts those in `DRAFT`, and say whether they changed. A district keeps its `id`."""
+    stored = study.relation("districts")
+    study.define(
+        "TABLE",
+        "districts",
+        """(id integer PRIMARY KEY, district_id text NOT NULL UNIQUE, name text, population float8,
+            geom geometry(MultiPolygon, 4326) NOT NULL, aliases text[] NOT NULL)""",
+        "The study's districts, with their census totals if given, and the fuller names that tables may know them by.",
+    )
+    moved, changed = (
+        db.value(
+            f"""
+            SELECT EXISTS (SELECT FROM {stored} AS old FULL JOIN {DRAFT} AS new ON new.district_id = old.district_id
+                WHERE {" OR ".join(f"old.{column} IS DISTINCT FROM new.{column}" for column in columns)})
+            """
+        )
+        for columns in (["geom::bytea"], ["name", "population", "aliases"])
+    )
+    if moved or changed:
+        db.run(
+            f"""
+            INSERT INTO {stored}
+            SELECT coalesce(old.id, (SELECT coalesce(max(id), 0) FROM {stored})
+                    + row_number() OVER (PARTITION BY old.id ORDER BY new.district_id COLLATE "C")),
+                new.district_id, new.name, new.population, new.geom, new.aliases
+            FROM {DRAFT} AS new LEFT JOIN {stored} AS old ON old.district_id = new.district_id
+            ON CONFLICT (id) DO UPDATE SET (name, population, geom, aliases)
+                = (excluded.name, excluded.population, excluded.geom, excluded.aliases);
+            DELETE FROM {stored} WHERE district_id NOT IN (SELECT district_id FROM {DRAFT});
+            CREATE INDEX IF NOT EXISTS districts_geom_idx ON {stored} USING gist (geom);
+            ANALYZE {stored}
+            """
+        )
+    if moved:
+        grid.build(study)
+    cleaning.examine(study, source, reloaded=True)
+    _list_issues(study, source)
+    return bool(moved or changed)
+
+
+def _list_issues(study: Study, source: Source) -> None:
+    parts = study.relation("cell_districts")
+    query = f"""
+        SELECT source_row, 'repaired', format('district %s has %s rows, which were joined', district_id, parts), geom
+        FROM {DRAFT} WHERE parts > 1
+        UNION ALL
+        SELECT source_row, 'flagged',
+            format('about %s%% of district %s overlaps others', round(share * 100), d.district_id), geom
+        FROM {DRAFT} AS d JOIN (
+            SELECT p.district_id, sum(least(p.area_km2, excess)) AS km2 FROM {parts} AS p JOIN (
+                SELECT s.id, s.km2 - c.area_km2 AS excess
+                FROM (SELECT id, sum(area_km2) AS km2 FROM {parts} GROUP BY id HAVING count(*) > 1) AS s
+                JOIN {study.relation("cells")} AS c ON c.id = s.id AND s.km2 > c.area_km2
+            ) AS e ON e.id = p.id GROUP BY p.district_id
+        ) AS o ON o.district_id = d.district_id, LATERAL (SELECT km2 / hexhaven._km2(geom) AS share) AS s
+        WHERE share > {_OVERLAP}"""
+    issues.record(study, "districts", "districts", query, source=source.name)

@@ -1,0 +1,63 @@
+"""The rows of `hexhaven.layers`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hexhaven.pl import db
+from hexhaven.pl.studies import Study
+
+
+@dataclass(frozen=True)
+class Layer:
+    role: str
+    source: str  # Quoted and qualified
+    options: dict[str, Any]
+    id: int = 0
+    fingerprint: dict[str, str] | None = None
+
+    @property
+    def loaded(self) -> bool:
+        return bool(self.options.get("loaded"))
+
+    def __str__(self) -> str:
+        return f'layer "{self.role}" ({self.options.get("file", self.source)})'
+
+
+def view_name(role: str) -> str:
+    return "layer_" + role.replace(".", "_")
+
+
+def of(study: Study, role: str | None = None) -> list[Layer]:
+    """The sources of one role, or of all but the districts, oldest first."""
+    found = db.rows(
+        "SELECT role, source, options, id, fingerprint FROM hexhaven.layers"
+        " WHERE study = $1 AND coalesce(role = $2, role <> 'districts') ORDER BY id",
+        study.name,
+        role,
+    )
+    return [Layer(**row | {key: db.from_json(row[key]) for key in ("options", "fingerprint")}) for row in found]
+
+
+def coverage(study: Study, role: str) -> str:
+    """A SQL expression for the area that a role's sources speak for."""
+    return (
+        "(SELECT ST_Union(coverage) FROM hexhaven.layers"
+        f" WHERE study = {db.literal(study.name)} AND role = {db.literal(role)})"
+    )
+
+
+def save(study: Study, layer: Layer) -> Layer:
+    db.run(
+        "INSERT INTO hexhaven.layers (study, role, source, options) VALUES ($1, $2, $3, $4::jsonb)"
+        " ON CONFLICT (study, role, source) DO UPDATE SET options = excluded.options",
+        study.name, layer.role, layer.source, layer.options,
+    )  # fmt: skip
+    return next(saved for saved in of(study, layer.role) if saved.source == layer.source)
+
+
+def forget(study: Study, layer: Layer) -> None:
+    db.run("DELETE FROM hexhaven.layers WHERE id = $1", layer.id)
+    db.run(
+        "DELETE FROM hexhaven.data_issues WHERE study = $1 AND role = $2 AND source = $3",
+        study.name, layer.role, layer.source,
+    )  # fmt: skip

@@ -1,0 +1,177 @@
+"""The cleaned rows of a source of geometries or of districts' figures, and the list of what cleaning did to them.
+
+A user's table is cleaned by its view, on every read. A loaded one is cleaned once, in place, by the same rules.
+"""
+
+from hexhaven.errors import BadData
+from hexhaven.pl import db, issues
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+_ROAD_RANK = "array_position(ARRAY['expressway', 'main', 'secondary', 'branch'], class)"
+_FINDINGS = "pg_temp.hexhaven_findings"
+
+
+def types(source: Source) -> str:
+    return f"'{{{','.join(source.role.types)}}}'::text[]"
+
+
+def read(source: Source, among: str = "true") -> str:
+    """The rows that pass `where`: `source_row`, the geometry as `found`, the role's columns, and the whole `record`."""
+    record = [
+        str(c) for c in source.columns if not c.counter and not (source.shape == "geometry" and c in source.place)
+    ]
+    columns = [
+        f"{source.key} AS source_row",
+        f"{'ctid' if source.stored else 'NULL::tid'} AS address",
+        f"{source.geom} AS found",
+        f'ROW({", ".join(record)})::text COLLATE "C" AS record',
+        *(f"{source.value(field)} AS {field.name}" for field in source.role.fields),
+    ]
+    if source.layer.role in ("districts", "shelters"):
+        labels = ", ".join(f"{c}::text" for c in source.columns if c.type.startswith(("text", "varchar", "bpchar")))
+        columns.append(f"ARRAY[{labels}]::text[] AS labels")
+    if "usable" in source.role.keys:
+        columns.append(f"{source.usable} IS TRUE AS usable")
+    # OFFSET 0 keeps a transformed geometry from being worked out again at each mention.
+    fence = "" if source.geom == str(next(iter(source.place), "")) else " OFFSET 0"
+    rows = f"SELECT {', '.join(columns)} FROM {source.rows} AND {among}{fence}"
+    classes = f"hexhaven._classes({db.literal(source.study)}, {db.literal(source.layer.role)})"
+    classed = f"FROM ({rows}) AS s LEFT JOIN {classes} AS c ON c.value = lower(s.value)"
+    if source.layer.role == "pois":
+        return f"SELECT s.*, c.class, c.subclass {classed}"
+    if source.layer.role == "roads":
+        return f"""
+            SELECT source_row, address, found, s.value,
+                CASE WHEN c.value IS NULL THEN 'branch' ELSE c.class END AS class,
+                coalesce(s.walkable, c.walkable, true) AS walkable, bridge IS TRUE AS bridge, tunnel IS TRUE AS tunnel
+            {classed}"""
+    return rows
+
+
+def kept(source: Source) -> str:
+    """The rows of `read` that cleaning keeps, with their clean `geom`."""
+    rows = read(source)
+    if _in_place(source):
+        return f"SELECT *, found AS geom FROM ({rows}) AS s"
+    if _may_repeat(source):
+        rows = f"SELECT * FROM ({_numbered(source, rows)}) AS s WHERE copy = 1 OR {_counted_again(source)}"
+    if source.shape == "table":
+        return rows
+    cleaned = f"SELECT *, hexhaven._clean(found, {types(source)}) AS geom FROM ({rows}) AS s OFFSET 0"
+    return f"SELECT * FROM ({cleaned}) AS s WHERE geom IS NOT NULL"
+
+
+def examine(study: Study, source: Source, *, reloaded: bool) -> None:
+    """List what cleaning does. What it did to a loaded table stays listed until the table is `reloaded`."""
+    layer = source.layer
+    _examine_numbers(study, source)
+    db.run(f"CREATE TABLE {_FINDINGS} AS {_faults(source)} UNION ALL {_repeats(source)}")
+    issues.record(
+        study, layer.role, "clean", f"SELECT source_row, action, reason, geom FROM {_FINDINGS} ORDER BY address",
+        source=source.name, keep=_in_place(source) and not reloaded,
+    )  # fmt: skip
+    if _in_place(source):
+        db.run(
+            f"""
+            DELETE FROM {layer.source}
+            WHERE ctid = ANY (ARRAY(SELECT address FROM {_FINDINGS} WHERE action = 'left out'));
+            UPDATE {layer.source} AS s SET {source.place[0]} = f.geom FROM {_FINDINGS} AS f
+            WHERE s.ctid = f.address AND f.action = 'repaired'
+            """
+        )
+    db.run(f"DROP TABLE {_FINDINGS}")
+    if layer.role in ("roads", "pois"):
+        _examine_classes(study, source)
+
+
+def _in_place(source: Source) -> bool:
+    plain = source.shape == "geometry" and source.place[0].type == "geometry(Geometry,4326)"
+    return source.layer.loaded and plain and "crs" not in source.options
+
+
+def _may_repeat(source: Source) -> bool:
+    """Records with a key of their own all differ. Roads are doubled by their course, whatever else they say."""
+    keys = [column for column in source.columns if column.primary]
+    return source.layer.role == "roads" or not keys or any(key.counter for key in keys)
+
+
+def _counted_again(source: Source) -> str:
+    """Two households can share an address and a size, and nobody may be lost."""
+    return "ST_Dimension(found) IS NOT DISTINCT FROM 0" if source.layer.role == "population" else "false"
+
+
+def _place(source: Source, geom: str) -> str:
+    return f"least({geom}, ST_Reverse({geom}))" if source.layer.role == "roads" else geom
+
+
+def _numbered(source: Source, rows: str) -> str:
+    """The rows, with each one's number among its copies, and the `first` of them."""
+    same, order = "record", "address"
+    if source.layer.role == "roads":
+        same, order = "bridge, tunnel, walkable, class IS NULL", f"{_ROAD_RANK}, address, value"
+    return f"""
+        SELECT *, row_number() OVER copies AS copy, first_value(source_row) OVER copies AS first
+        FROM (SELECT *, {_place(source, "found")} AS place FROM ({rows}) AS s OFFSET 0) AS s
+        WINDOW copies AS (PARTITION BY geometry_hash(place), place, {same} ORDER BY {order} ROWS UNBOUNDED PRECEDING)"""
+
+
+def _faults(source: Source) -> str:
+    return f"""
+        SELECT address, source_row, CASE WHEN clean IS NULL THEN 'left out' ELSE 'repaired' END AS action,
+            hexhaven._fault(found, {types(source)}) AS reason,
+            coalesce(clean, CASE WHEN hexhaven._misplaced(found) IS NULL THEN found END) AS geom
+        FROM (
+            SELECT address, source_row, found, hexhaven._repair(found, {types(source)}) AS clean
+            FROM ({read(source)}) AS s
+            WHERE {source.shape != "table"} AND hexhaven._is_clean(found, {types(source)}) IS NOT TRUE OFFSET 0
+        ) AS s
+        WHERE (clean::bytea = found::bytea) IS NOT TRUE"""
+
+
+def _repeats(source: Source) -> str:
+    # Only rows that share a place can repeat, and counting hashes is far quicker than sorting whole records.
+    place = f"coalesce(geometry_hash({_place(source, source.geom)}), 0)"
+    shared = f"{place} IN (SELECT {place} FROM {source.layer.source} GROUP BY 1 HAVING count(*) > 1)"
+    verb = "runs along the same course as" if source.layer.role == "roads" else "is identical to"
+    again = _counted_again(source)
+    return f"""
+        SELECT address, source_row, CASE WHEN {again} THEN 'flagged' ELSE 'left out' END,
+            concat('is a duplicate: it {verb} ', coalesce('row ' || first, 'another row'),
+                CASE WHEN {again} THEN ', but is counted, as it may be another household' END), geom
+        FROM ({_numbered(source, read(source, shared))}) AS s, hexhaven._clean(found, {types(source)}) AS geom
+        WHERE {_may_repeat(source)} AND copy > 1 AND (geom IS NOT NULL OR {source.shape == "table"})"""
+
+
+def _examine_numbers(study: Study, source: Source) -> None:
+    found = []
+    for field in source.role.fields:
+        if (column := source.fields[field.key]) is None or field.kind not in ("number", "amount"):
+            continue
+        unusable = f"FROM {source.rows} AND {source.value(field)} IS NULL AND btrim({column}::text) <> ''"
+        counted = field.key in ("value", "population")
+        if counted and not column.numeric:
+            misread = f"SELECT {column}::text {unusable} AND {column}::text ~ '[0-9]' AND {column.number()} IS NULL"
+            if example := db.value(f"{misread} LIMIT 1"):
+                raise BadData(
+                    f'column "{column.name}" of {source.layer} holds "{example}", which is not a plain number',
+                    hint="Convert it in a view, for example with to_number, and add that view.",
+                )
+        found.append(
+            f"""SELECT {source.key}, '{"left out" if field.key == "value" else "repaired"}',
+                format('%s "%s" is not a usable number, so it counts as unknown', '{field.key}', {column}),
+                hexhaven._clean({source.geom}, {types(source)}) {unusable}"""
+        )
+    if found:
+        issues.record(study, source.layer.role, "numbers", " UNION ALL ".join(found), source=source.name)
+
+
+def _examine_classes(study: Study, source: Source) -> None:
+    role = source.layer.role
+    outcome = "count as branch roads" if role == "roads" else "count in no class"
+    query = f"""
+        SELECT NULL, 'flagged', format('%s rows have a value that hexhaven.classes lacks, and {outcome}: %s', sum(n),
+            array_to_string((array_agg(format('%s (%s)', value, n) ORDER BY n DESC, value))[:10], ', ')), NULL
+        FROM (SELECT value, count(*) AS n FROM ({read(source)}) AS s GROUP BY value) AS s
+        WHERE lower(value) NOT IN (SELECT value FROM hexhaven._classes($1, $2)) HAVING count(*) > 0"""
+    issues.record(study, role, "classes", query, study.name, role, source=source.name)

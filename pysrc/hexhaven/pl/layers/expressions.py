@@ -1,0 +1,65 @@
+"""Users' `where` and `usable`: one SQL expression over a source's own columns, and nothing more."""
+
+import re
+
+from hexhaven.errors import InvalidArgument, suggest
+from hexhaven.pl import db
+from hexhaven.pl.layers.catalog import Layer
+
+_TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")+)"|(\w+)""")
+_PROBE = "pg_temp.hexhaven_probe"
+_UNDEFINED_COLUMN = "42703"
+
+
+def condition(layer: Layer, key: str, columns: list[str]) -> str:
+    """The option as PostgreSQL writes it out again, so that none of the user's text goes into a statement that runs."""
+    text = layer.options.get(key)
+    if text is None:
+        return "true"
+    spelt = _spellings(text, columns)
+    try:
+        with db.savepoint():
+            _parse(text)
+            # A check constraint takes no subquery, aggregate or other table, and follows its columns' renaming.
+            db.run(f"CREATE TABLE {_PROBE} AS SELECT * FROM {layer.source} WITH NO DATA")
+            _rename(spelt)
+            db.run(f"ALTER TABLE {_PROBE} ADD CHECK ({text}\n)")
+            _rename({new: old for old, new in spelt.items()})
+            written = db.value(
+                "SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = $1::regclass", _PROBE
+            )
+            db.run(f"DROP TABLE {_PROBE}")
+    except db.SqlError as error:
+        if error.sqlstate[:2] not in ("42", "22", "0A", "3F"):
+            raise
+        cause = str(error).replace("check constraints", "it").replace("check constraint", "it")
+        hint = "Write one condition, such as height > 10 AND class IN ('school', 'park')."
+        if error.sqlstate == _UNDEFINED_COLUMN:
+            hint = suggest(cause.split('"')[1] if '"' in cause else text, columns) + " Text goes in single quotes."
+        raise InvalidArgument(
+            f'option "{key}" of {layer} is not one condition on its own columns', detail=f"{text}: {cause}.", hint=hint
+        ) from None
+    return f"({written})"
+
+
+def _parse(text: str) -> None:
+    """Text that gets out of brackets needs a bracket, and out of CASE an END. What parses in both is one expression."""
+    for frame in ("SELECT ({}\n)", "SELECT CASE WHEN {}\n THEN 1 END"):
+        try:
+            with db.savepoint():
+                db.parse(frame.format(text))
+        except db.SqlError as error:
+            if error.sqlstate != _UNDEFINED_COLUMN:  # Names are looked up only once the whole text has parsed
+                raise
+
+
+def _spellings(text: str, columns: list[str]) -> dict[str, str]:
+    """The columns that the text names in another letter case."""
+    words = {quoted.replace('""', '"') or bare.encode().lower().decode() for quoted, bare in _TOKEN.findall(text)}
+    unknown = {word.casefold(): word for word in sorted(words.difference(columns))}
+    return {name: unknown[name.casefold()] for name in columns if name not in words and name.casefold() in unknown}
+
+
+def _rename(names: dict[str, str]) -> None:
+    for old, new in names.items():
+        db.run(f"ALTER TABLE {_PROBE} RENAME {db.ident(old)} TO {db.ident(new)}")

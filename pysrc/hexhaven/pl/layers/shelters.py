@@ -1,0 +1,127 @@
+"""The `shelters` table: each shelter in or near the study, aligned to its site and checked against its district."""
+
+import numpy as np
+
+from hexhaven import roles
+from hexhaven.pl import db, districts, issues
+from hexhaven.pl.layers import catalog, cleaning, placing
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+# The roles whose change can move a shelter.
+INPUTS = frozenset({"districts", "shelters", "candidates", "pois"})
+
+_ALIGN_M = 50
+_METRES_A_DEGREE = 110_000
+_FOUND = "pg_temp.hexhaven_shelters"
+
+
+def build(study: Study) -> None:
+    stored = study.relation("shelters")
+    study.define(
+        "TABLE",
+        "shelters",
+        """(id integer PRIMARY KEY, name text, capacity float8, area_m2 float8, usable boolean NOT NULL,
+            geom geometry(Point, 4326) NOT NULL, site_geom geometry(Point, 4326) NOT NULL, cell h3index NOT NULL,
+            district_id text)""",
+        "The cleaned shelters: geom as published, and site_geom on the site beside it. Those just outside the study "
+        "have no district.",
+    )
+    db.run(f"DELETE FROM {stored}")
+    for layer in catalog.of(study, "shelters"):
+        source = Source(study.name, layer)
+        _gather(study, source)
+        _align(study)
+        _list_issues(study, source)
+        db.run(
+            f"""
+            INSERT INTO {stored}
+            SELECT (SELECT count(*) FROM {stored}) + row_number() OVER (ORDER BY n), name, capacity, area_m2, usable,
+                geom, coalesce(site_geom, geom), hexhaven._cell_at(geom::point, {study.resolution}), district_id
+            FROM {_FOUND} WHERE near;
+            DROP TABLE {_FOUND}
+            """
+        )
+
+
+def _gather(study: Study, source: Source) -> None:
+    """A shelter given as an outline is its own site."""
+    db.run(
+        f"""
+        CREATE TABLE {_FOUND} AS
+        SELECT row_number() OVER (ORDER BY address, spot, name, capacity) AS n, source_row, name, capacity, usable,
+            coalesce(area_m2, nullif(hexhaven._km2(geom), 0) * 1e6) AS area_m2, spot AS geom,
+            CASE WHEN ST_Dimension(geom) = 2 THEN spot END AS site_geom, NULL::text AS site, district, labels,
+            (SELECT min(district_id) FROM {study.relation("districts")} AS d WHERE ST_Intersects(d.geom, spot))
+                AS district_id,
+            {placing.near(study, "spot", roles.ROLES["shelters"].margin_km)} AS near
+        FROM ({cleaning.kept(source)}) AS s, ST_PointOnSurface(geom) AS spot;
+        CREATE INDEX ON {_FOUND} USING gist (geom);
+        ANALYZE {_FOUND}
+        """
+    )
+
+
+def _align(study: Study) -> None:
+    """Put a shelter that is on no site, but beside one, just inside the nearest."""
+    sites = {
+        "candidates": "SELECT geom, coalesce(name, class, 'candidate site') FROM {}",
+        "pois": "SELECT geom, value FROM {} WHERE class IN ('evacuation', 'park')",
+    }
+    known = [query.format(study.relation(f"layer_{role}")) for role, query in sites.items() if catalog.of(study, role)]
+    if not known:
+        return
+    reach = _ALIGN_M / _METRES_A_DEGREE
+    db.run(
+        f"""
+        UPDATE {_FOUND} AS s SET site = nearest.site, site_geom = CASE ST_Dimension(nearest.geom)
+            WHEN 2 THEN ST_PointOnSurface(ST_Intersection(nearest.geom, ST_Buffer(edge, {reach / 10})))
+            ELSE edge END
+        FROM (
+            SELECT DISTINCT ON (n) n, site.geom, site.name AS site, ST_ClosestPoint(site.geom, near.geom) AS edge,
+                metres
+            FROM ({" UNION ALL ".join(known)}) AS site (geom, name), LATERAL (
+                SELECT n, geom, ST_Distance(geom::geography, site.geom::geography) AS metres FROM {_FOUND}
+                WHERE geom && ST_Expand(site.geom, {reach} / greatest(cosd(ST_YMax(site.geom)), 0.05), {reach})
+                  AND near AND site_geom IS NULL OFFSET 0
+            ) AS near
+            WHERE metres <= {_ALIGN_M} ORDER BY n, metres, site.geom
+        ) AS nearest
+        WHERE s.n = nearest.n AND metres > 0
+        """
+    )
+
+
+def _stated(study: Study, source: Source) -> tuple[np.ndarray, np.ndarray]:
+    """Each nearby shelter's `n`, and the district that its row states.
+
+    With no option `district`, the text column is taken that names the district that most shelters stand in.
+    """
+    found = db.rows(f"SELECT n, district_id, district, labels FROM {_FOUND} WHERE near")
+    given = "district" in source.options
+    best: list[str | None] = [None] * len(found)
+    most = -1 if given else sum(row["district_id"] is not None for row in found) // 2
+    for column in zip(*([row["district"]] if given else row["labels"] for row in found), strict=True):
+        stated = [match.district_id for match in districts.match(study, column)]
+        right = sum(s is not None and s == row["district_id"] for s, row in zip(stated, found, strict=True))
+        if right > most:
+            best, most = stated, right
+    return np.array([row["n"] for row in found], np.int64), np.array(best, object)
+
+
+def _list_issues(study: Study, source: Source) -> None:
+    query = f"""
+        SELECT source_row, 'left out', 'is more than {source.role.margin_km} km outside the study', geom
+        FROM {_FOUND} WHERE NOT near
+        UNION ALL
+        SELECT source_row, 'repaired', format('stands %s m from a site (%s), and its site_geom is on that site',
+            round(ST_Distance(geom::geography, site_geom::geography)), site), geom
+        FROM {_FOUND} WHERE site IS NOT NULL
+        UNION ALL
+        SELECT source_row, 'flagged', format('is stated to be in district %s, but stands %s m from it, %s',
+            concat_ws(' ', d.district_id, d.name), round(ST_Distance(s.geom::geography, d.geom::geography)),
+            coalesce('in district ' || s.district_id, 'outside the study')), s.geom
+        FROM unnest($1::bigint[], $2) AS stated (n, district_id) JOIN {_FOUND} AS s ON s.n = stated.n
+        JOIN {study.relation("districts")} AS d ON d.district_id = stated.district_id
+        WHERE d.district_id IS DISTINCT FROM s.district_id AND NOT ST_Intersects(d.geom, s.geom)"""
+    issues.record(study, "shelters", "shelters", query, *_stated(study, source), source=source.name)

@@ -1,0 +1,95 @@
+"""Bringing the districts, the views, the shelters and the list of issues in line with the sources."""
+
+import hashlib
+from collections.abc import Collection
+
+from hexhaven.pl import db
+from hexhaven.pl.layers import boundary, catalog, cleaning, joining, placing, shelters, sources, views
+from hexhaven.pl.layers.catalog import Layer
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+
+def refresh(study: Study) -> bool:
+    """Follow every source that has changed, or been swapped or made again."""
+    for layer in catalog.of(study, "districts"):
+        if _changed(study, layer):
+            set_districts(study, layer)
+            return True
+    return _follow(study)
+
+
+def stale(study: Study) -> bool:
+    """Whether `refresh` would have work. This only reads."""
+    return any(_changed(study, layer) for layer in catalog.of(study, "districts") + catalog.of(study))
+
+
+def set_districts(study: Study, layer: Layer) -> None:
+    source = Source(study.name, layer)
+    with boundary.drafted(source, study.resolution) as area:
+        db.run("SELECT hexhaven._move_study($1, $2::geometry)", study.name, area)
+        changed = boundary.store(study, source)
+    keep_districts_source(study, source)
+    _follow(study, everything=changed)
+
+
+def keep_districts_source(study: Study, source: Source) -> None:
+    """A temporary source cannot be followed, so the stored districts stand in for it."""
+    name = source.name or study.relation("districts")
+    for old in catalog.of(study, "districts"):
+        if old.source != name:
+            catalog.forget(study, old)
+    layer = catalog.save(study, Layer("districts", name, source.options))
+    _remember(study, layer, f"SELECT {placing.area(study)}")
+
+
+def _changed(study: Study, layer: Layer) -> bool:
+    if layer.role != "districts":
+        return not views.reads(study, layer) or _fingerprint(study, layer) != layer.fingerprint
+    # The stored districts are enough to go on with, so their source may be dropped.
+    followed = layer.source != study.relation("districts") and db.value("SELECT to_regclass($1)", layer.source)
+    return bool(followed) and _fingerprint(study, layer) != layer.fingerprint
+
+
+def _follow(study: Study, everything: bool = False) -> bool:
+    changed = [layer for layer in catalog.of(study) if everything or _changed(study, layer)]
+    for layer in changed:
+        examine(study, layer)
+    publish(study, {layer.role for layer in changed})
+    return bool(changed)
+
+
+def examine(study: Study, layer: Layer, *, added: bool = False) -> None:
+    """Check a source, clean it if it is ours, and note its issues and its coverage."""
+    source = Source(study.name, layer)
+    with placing.transforming(source):
+        placing.check(study, source)
+        if source.shape != "raster":
+            reloaded = added and (layer.fingerprint or {}).get("rows") != sources.fingerprint(layer.source)
+            cleaning.examine(study, source, reloaded=reloaded)
+        if source.shape == "table":
+            joining.match(study, source)
+        _remember(study, layer, placing.coverage(study, source))
+
+
+def publish(study: Study, roles: Collection[str]) -> None:
+    for role in sorted(roles):
+        views.publish(study, role)
+    if shelters.INPUTS.intersection(roles):
+        shelters.build(study)
+
+
+def _remember(study: Study, layer: Layer, coverage: str) -> None:
+    db.run(
+        "UPDATE hexhaven.layers"
+        f" SET fingerprint = $2::jsonb, coverage = coalesce(({coverage}), 'SRID=4326;POLYGON EMPTY') WHERE id = $1",
+        layer.id,
+        _fingerprint(study, layer),
+    )
+
+
+def _fingerprint(study: Study, layer: Layer) -> dict[str, str]:
+    """The source's rows, and all else that decides how they are read."""
+    classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study.name, layer.role)
+    reading = db.to_json([layer.options, sources.columns(layer.source), classes])
+    return {"rows": sources.fingerprint(layer.source), "reading": hashlib.sha256(reading.encode()).hexdigest()}

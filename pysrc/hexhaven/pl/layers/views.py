@@ -1,0 +1,87 @@
+"""The `layer_` view of each role: all its sources, filtered and cleaned."""
+
+from hexhaven.errors import BadData, InUse, InvalidArgument
+from hexhaven.pl import db
+from hexhaven.pl.layers import catalog, cleaning, joining
+from hexhaven.pl.layers.catalog import Layer
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+_COLUMNS = {
+    "roads": ("value", "class", "walkable", "bridge", "tunnel"),
+    "pois": ("value", "class", "subclass"),
+    "shelters": ("name", "capacity", "area_m2", "usable"),
+}
+_DEPENDED_ON = "2BP01"
+
+
+def publish(study: Study, role: str) -> None:
+    """Make the role's view read its sources as they are now, or remove it if there are none."""
+    name, layers = catalog.view_name(role), catalog.of(study, role)
+    sources = [Source(study.name, layer) for layer in layers]
+    rasters = {source.shape == "raster" for source in sources}
+    if len(rasters) > 1:
+        raise BadData(
+            f'layer "{role}" cannot mix rasters with points or polygons',
+            hint="Remove the sources of the other kind with hex_remove_layer.",
+        )
+    if study.made(name) and study.has(name) and rasters != {_holds_rasters(study, name)}:
+        _drop(study, name)
+    if not sources:
+        return
+    if not all(reads(study, layer) for layer in layers):
+        db.run("UPDATE hexhaven._relations SET body = NULL WHERE study = $1 AND name = $2", study.name, name)
+    body = "\nUNION ALL\n".join(_raster(s) if s.shape == "raster" else _vector(study, s) for s in sources)
+    study.define("VIEW", name, f"AS {body}", f"The study's {role}: its sources, filtered and cleaned.")
+
+
+def reads(study: Study, layer: Layer) -> bool:
+    """Whether the view is there and reads the table that has the source's name now. A view follows a renamed one."""
+    query = """
+        SELECT FROM pg_rewrite AS r JOIN pg_depend AS d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+        WHERE r.ev_class = to_regclass($1) AND d.refclassid = 'pg_class'::regclass AND d.refobjid = to_regclass($2)"""
+    return db.row(query, study.relation(catalog.view_name(layer.role)), layer.source) is not None
+
+
+def _holds_rasters(study: Study, name: str) -> bool:
+    query = "SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attname = 'rast'"
+    return db.row(query, study.relation(name)) is not None
+
+
+def _drop(study: Study, name: str) -> None:
+    try:
+        with db.savepoint():
+            db.run(f"DROP VIEW {study.relation(name)}")
+    except db.SqlError as error:
+        if error.sqlstate != _DEPENDED_ON:
+            raise
+        raise InUse(
+            f"cannot drop {study.relation(name)}, because a view of yours reads it", hint="Drop that first."
+        ) from None
+    study.disown(name)
+
+
+def _vector(study: Study, source: Source) -> str:
+    usual = [field.name for field in source.role.fields if field.key != "district"]
+    rows = joining.joined(study, source) if source.shape == "table" else cleaning.kept(source)
+    columns = ", ".join(["geom::geometry(Geometry, 4326)", *_COLUMNS.get(source.layer.role, usual)])
+    return f"SELECT {columns} FROM ({rows}) AS s"
+
+
+def _raster(source: Source) -> str:
+    layer, options = source.layer, source.options
+    bands = [options[key] for key in ("red", "nir") if key in options] or [options.get("band", 1)]
+    [count] = db.rows(
+        "SELECT min(n) AS least, max(n) AS most"
+        f" FROM (SELECT ST_NumBands({source.place[0]}) AS n FROM {source.rows}) AS s"
+    )
+    least, most = count["least"] or 1, count["most"] or 1
+    if most > 1 and not {"band", "red"} & options.keys():
+        raise InvalidArgument(f"{layer} has {most} bands", hint='Choose one with the option "band", counting from 1.')
+    for band in bands:
+        if not 1 <= band <= least:
+            raise InvalidArgument(f"{layer} has no band {band}", hint=f"Its bands run from 1 to {least}.")
+    rast = source.published if most == 1 else f"ST_Band({source.published}, ARRAY{bands})"
+    if (scale := source.role.fields[0].scale(options)) != 1:
+        rast = f"ST_MapAlgebra({rast}, 1, '64BF'::text, '[rast] * {scale}'::text)"
+    return f"SELECT {rast}::raster AS rast FROM {source.rows} AND {source.place[0]} IS NOT NULL"

@@ -1,0 +1,100 @@
+import pytest
+
+BOW_TIE = "POLYGON((121.51 25.01, 121.52 25.02, 121.52 25.01, 121.51 25.02, 121.51 25.01))"
+SPOT = "POINT(121.52 25.02)"
+
+
+@pytest.fixture(params=["mine", "s.source_it"], ids=["users table", "loaded table"])
+def source(request):
+    return request.param
+
+
+def load(town, source, role, columns, *rows):
+    numbered = [(n, *row) for n, row in enumerate(rows, 1)]
+    town.table(source, f"source_row bigint PRIMARY KEY, {columns}, geom geometry(Geometry, 4326)", *numbered)
+    town.add(role, source, loaded=source != "mine")
+
+
+def test_faults_are_repaired_or_left_out_and_listed(town, source):
+    load(
+        town, source, "buildings", "height text",
+        ("3", SPOT), ("3", SPOT), ("4", SPOT), ("5", BOW_TIE), ("6", None), ("7", "POINT(0 0)"),
+        ("8", "POINT(25.02 121.52)"), ("9", "LINESTRING(121.5 25, 121.6 25)"), ("tall", "POINT(121.53 25.02)"),
+    )  # fmt: skip
+    expected = [
+        ("2", "left out", "is a duplicate: it is identical to row 1"),
+        ("4", "repaired", "is not valid: self-intersection"),
+        ("5", "left out", "has no geometry"),
+        ("6", "left out", "lies at 0, 0, which stands for a missing position"),
+        ("7", "left out", "x = 25.02, y = 121.52 is not a longitude and latitude: the axes look swapped"),
+        ("8", "left out", "is a linestring, not a point or polygon"),
+        ("9", "repaired", 'height "tall" is not a usable number, so it counts as unknown'),
+    ]
+    for _ in range(2):
+        assert town.issues("buildings") == expected
+        assert town.db.column("SELECT height_m FROM s.layer_buildings ORDER BY 1") == [3, 4, 5, None]
+        assert town.db.value("SELECT sum(ST_Area(geom)) FROM s.layer_buildings") == pytest.approx(5e-5)
+        assert not town.refresh()
+        town.add("buildings", source, loaded=source != "mine")
+    assert town.db.value(f"SELECT count(*) FROM {source}") == (9 if source == "mine" else 4)
+
+
+def test_issues_go_when_the_source_is_mended_or_removed(town, source):
+    load(town, source, "hazards", "name text", ("a", BOW_TIE))
+    town.db.execute(f"DELETE FROM {source}; INSERT INTO {source} VALUES (1, 'a', 'SRID=4326;{SPOT}'), (2, 'b', NULL)")
+    town.add("hazards", source, loaded=source != "mine")
+    assert town.issues("hazards") == [("2", "left out", "has no geometry")]
+    town.db.execute("SELECT hex_remove_layer('s', 'hazards')")
+    assert town.issues("hazards") == []
+    assert town.db.value("SELECT to_regclass(%s) IS NULL", source) == (source != "mine")
+
+
+def test_doubled_road_counts_once_as_its_highest_class_but_a_bridge_over_it_stays(town, source):
+    there, back = "LINESTRING(121.51 25.01, 121.52 25.01)", "LINESTRING(121.52 25.01, 121.51 25.01)"
+    load(
+        town,
+        source,
+        "roads",
+        "class text, bridge text",
+        ("minor", "F", there),
+        ("primary", None, back),
+        ("minor", "yes", there),
+    )
+    assert town.db.rows("SELECT class, bridge FROM s.layer_roads ORDER BY bridge") == [
+        ("main", False),
+        ("branch", True),
+    ]
+    assert town.issues("roads") == [("1", "left out", "is a duplicate: it runs along the same course as row 2")]
+
+
+def test_identical_households_are_both_counted_but_a_repeated_area_is_not(town, source):
+    area = "POLYGON((121.51 25.01, 121.52 25.01, 121.52 25.02, 121.51 25.01))"
+    load(town, source, "population", "value integer", (3, SPOT), (3, SPOT), (100, area), (100, area))
+    assert town.db.value("SELECT sum(value) FROM s.layer_population") == 106
+    assert [issue[:2] for issue in town.issues("population")] == [("2", "flagged"), ("4", "left out")]
+
+
+def test_census_joins_by_code_or_name_and_totals_are_never_summed_in(town):
+    town.table(
+        "census",
+        "place text, people text",
+        ("Total", "30"),
+        ("1", "10"),
+        ("shire, EAST", "20"),
+        ("Elsewhere", "5"),
+        ("Note", "…"),
+    )
+    town.add("population", "census", district="place", value="people")
+    found = "SELECT name, value FROM s.layer_population AS l JOIN s.districts AS d ON d.geom = l.geom ORDER BY 2"
+    assert town.db.rows(found) == [("West", 10), ("East", 20)]
+    reasons = {reason for _, action, reason in town.issues("population") if action == "left out"}
+    assert {'"Total" is a total row', '"Elsewhere" matches no district'} < reasons
+
+
+def test_district_with_two_rows_gets_neither_and_is_not_covered(town):
+    town.table("incomes", "place text, value integer", ("West", 10), ("East", 20), ("02", 90))
+    town.add("gdp", "incomes", district="place")
+    assert town.db.column("SELECT value FROM s.layer_gdp") == [10]
+    assert town.db.value("SELECT share FROM hexhaven.layer_coverage") == pytest.approx(0.5)
+    assert [action for _, action, _ in town.issues("gdp")] == ["left out", "left out", "flagged"]
+    assert "matches a district" in town.refusal("gdp", "incomes", district="value")

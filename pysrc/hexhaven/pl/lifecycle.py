@@ -2,6 +2,7 @@
 
 from hexhaven.errors import AlreadyExists, InUse, InvalidArgument, NotFound
 from hexhaven.pl import db, studies
+from hexhaven.pl.clients import styles
 from hexhaven.pl.studies import Study
 
 _NAME_BYTES = 63
@@ -66,6 +67,7 @@ def drop(study: Study) -> None:
             detail=f"In its schema or built on it, and not made by Hexhaven: {', '.join(theirs)}.",
             hint="Move or drop these first.",
         )
+    styles.remove(study)
     for relation in ours:
         db.run(f"DROP {_KINDS[relation['kind']]} IF EXISTS {study.relation(relation['name'])} CASCADE")
     # An event trigger removes the study's catalog rows with its schema.

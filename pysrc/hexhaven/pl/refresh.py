@@ -2,20 +2,42 @@
 
 from collections.abc import Callable
 
-from hexhaven.pl import db, layers, studies
+from hexhaven.errors import InvalidArgument
+from hexhaven.pl import clients, db, layers, runs, studies
+from hexhaven.pl.clients import dependents
 from hexhaven.pl.studies import Study
 
 # In order. Each step does nothing if its inputs are unchanged, and says whether it did anything.
 _STEPS: dict[str, Callable[[Study], bool]] = {
     "layers": layers.refresh,
 }
+_VIEW_STEPS = {"views": clients.refresh, "materialized views": dependents.refresh}
 
 
 @studies.as_owner
-def refresh(study: Study) -> list[str]:
-    """The steps that had work to do."""
+def start(study: Study, retrain: bool | None) -> int:
+    if retrain is None:
+        raise InvalidArgument("retrain must not be NULL", hint="Pass true or false.")
+    return runs.start(study, retrain)
+
+
+@studies.as_owner
+def refresh(study: Study, retrain: bool | None, run: int | None = None) -> list[str]:
+    """The steps that had work to do. `run` is one that has been started already."""
+    if db.value("SELECT pg_is_in_recovery()"):
+        db.notice("this server is a standby, so the refresh backs off")
+        return []
+    run = run or start(study.name, retrain)
     if not studies.try_lock(study):
-        db.notice(f'study "{study.name}" is being changed by another transaction, so this refresh backs off')
+        reason = f'study "{study.name}" is being changed by another transaction, so this refresh backs off'
+        db.notice(reason)
+        runs.finish(run, "backed off", reason)
         return []
     studies.lock(study)
-    return [name for name, step in _STEPS.items() if step(study)]
+    changed = [name for name, step in _STEPS.items() if runs.step(run, name, step, study)]
+    if changed:
+        dependents.mark_stale(study)
+    changed += [name for name, step in _VIEW_STEPS.items() if runs.step(run, name, step, study)]
+    runs.finish(run, "succeeded")
+    runs.forget_old(study)
+    return changed

@@ -1,0 +1,28 @@
+"""Refreshing a study on a schedule. A trigger on `hexhaven._schedules` makes and removes the pg_cron job."""
+
+from hexhaven.errors import InvalidArgument
+from hexhaven.pl import db, studies
+from hexhaven.pl.studies import Study
+
+_FORM = "Give the minute, hour, day, month and weekday, such as '0 3 * * *' for 03:00 GMT each day."
+
+
+@studies.as_owner
+def schedule(study: Study, cron: str | None, retrain: bool | None) -> None:
+    if cron is None or retrain is None:
+        raise InvalidArgument("cron and retrain must not be NULL", hint="hex_unschedule removes a schedule.")
+    # pg_cron ignores whatever follows the fifth field, so a form with seconds first would run at other times.
+    if len(cron.split()) > 5:
+        raise InvalidArgument(f'schedule "{cron}" has more than five fields', hint=_FORM)
+    db.run("INSERT INTO hexhaven._schedules VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", study.name, cron, retrain)
+    try:
+        db.run("UPDATE hexhaven._schedules SET cron = $2, retrain = $3 WHERE study = $1", study.name, cron, retrain)
+    except db.SqlError as error:
+        if error.sqlstate == InvalidArgument.sqlstate:
+            raise InvalidArgument(f'"{cron}" is not a schedule', hint=_FORM) from None
+        raise
+
+
+@studies.as_owner
+def unschedule(study: Study) -> bool:
+    return db.run("DELETE FROM hexhaven._schedules WHERE study = $1", study.name) > 0

@@ -130,9 +130,10 @@ def _faults(source: Source) -> str:
 
 
 def _repeats(source: Source) -> str:
-    # Only rows that share a place can repeat, and counting hashes is far quicker than sorting whole records.
+    # Only rows that share a place can repeat, and sorting hashes is far quicker than sorting whole records.
     place = f"coalesce(geometry_hash({_place(source, source.geom)}), 0)"
-    shared = f"{place} IN (SELECT {place} FROM {source.layer.source} GROUP BY 1 HAVING count(*) > 1)"
+    hashes = f"SELECT hash, lag(hash) OVER (ORDER BY hash) FROM (SELECT {place} AS hash FROM {source.rows} OFFSET 0) AS s"
+    shared = f"{place} IN (SELECT hash FROM ({hashes}) AS s WHERE hash = lag)"
     verb = "runs along the same course as" if source.layer.role == "roads" else "is identical to"
     again = _counted_again(source)
     return f"""

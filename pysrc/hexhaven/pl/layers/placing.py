@@ -166,7 +166,7 @@ def _among_rows(study: Study, source: Source) -> str:
             SELECT ST_SetSRID(ST_Extent(g), 4326) AS box, count(*) AS n,
                 bool_and({figures} AND ST_Dimension(g) = 2) AS tiling
             FROM (SELECT {source.geom} AS g FROM {source.layer.source} OFFSET 0) AS s
-            WHERE g && (SELECT around FROM study)
+            WHERE coalesce(g && (SELECT around FROM study), false) -- A bare && looks so rare that rows are sorted
             GROUP BY floor(ST_XMin(g) * (SELECT fineness FROM study)), floor(ST_YMin(g) * (SELECT fineness FROM study))
         ), hull AS MATERIALIZED (
             SELECT ST_ClipByBox2D(ST_Buffer(hull, CASE WHEN tiling THEN 0 ELSE size * 3 / n END, 2),

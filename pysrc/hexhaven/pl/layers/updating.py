@@ -65,7 +65,8 @@ def examine(study: Study, layer: Layer, *, added: bool = False) -> None:
     with placing.transforming(source):
         placing.check(study, source)
         if source.shape != "raster":
-            reloaded = added and (layer.fingerprint or {}).get("rows") != sources.fingerprint(layer.source)
+            known = layer.fingerprint if layer.loaded else None
+            reloaded = known is None or (added and known["rows"] != sources.fingerprint(layer.source))
             cleaning.examine(study, source, reloaded=reloaded)
         if source.shape == "table":
             joining.match(study, source)

@@ -1,3 +1,15 @@
+-- Views read the catalog only through functions like these. pg_restore fills a materialized view with row security
+-- off, which makes a direct read an error.
+CREATE OR REPLACE FUNCTION hexhaven._coverage(study text, role text)
+RETURNS geometry LANGUAGE sql STABLE PARALLEL SAFE SET row_security = on
+RETURN (SELECT ST_Union(l.coverage) FROM hexhaven.layers AS l WHERE l.study = _coverage.study AND l.role = _coverage.role);
+
+CREATE OR REPLACE FUNCTION hexhaven._matched(layer integer)
+RETURNS TABLE (key text, district_id text) LANGUAGE sql STABLE PARALLEL SAFE SET row_security = on
+BEGIN ATOMIC
+    SELECT m.key, m.district_id FROM hexhaven._matches AS m WHERE m.layer_id = layer;
+END;
+
 CREATE OR REPLACE FUNCTION hex_add_layer(study text, role text, source regclass, options jsonb DEFAULT '{}')
 RETURNS void LANGUAGE plpython3u SET jit = off AS $$
     from hexhaven.pl.layers import editing
@@ -23,3 +35,6 @@ WHERE l.role <> 'districts' GROUP BY s.id, l.study, l.role;
 GRANT SELECT ON hexhaven.layer_coverage TO hexhaven_reader;
 COMMENT ON VIEW hexhaven.layer_coverage IS 'How much of each study each of its layers speaks for.';
 COMMENT ON COLUMN hexhaven.layer_coverage.share IS 'The part of the study''s area that the layer covers, from 0 to 1.';
+COMMENT ON COLUMN hexhaven.layer_coverage.study IS 'The study''s name.';
+COMMENT ON COLUMN hexhaven.layer_coverage.role IS 'The layer''s role, such as roads.';
+COMMENT ON COLUMN hexhaven.layer_coverage.sources IS 'How many tables or views the layer reads.';

@@ -48,7 +48,8 @@ SELECT 'pois', class, subclass, regexp_split_to_table(names, '\s+') FROM (VALUES
 
 -- The mapping in force for a study.
 CREATE OR REPLACE FUNCTION hexhaven._classes(study text, role text)
-RETURNS TABLE (value text, class text, subclass text, walkable boolean) LANGUAGE sql STABLE PARALLEL SAFE
+RETURNS TABLE (value text, class text, subclass text, walkable boolean)
+LANGUAGE sql STABLE PARALLEL SAFE ROWS 300 SET row_security = on
 BEGIN ATOMIC
     SELECT DISTINCT ON (lower(c.value)) lower(c.value), c.class, c.subclass, c.walkable FROM hexhaven.classes AS c
     WHERE c.role = _classes.role AND (c.study IS NULL OR c.study = _classes.study)

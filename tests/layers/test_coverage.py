@@ -52,3 +52,10 @@ def test_raster_covers_its_footprint_even_if_that_is_the_world(town, grid, share
     )
     town.add("elevation", "dem")
     assert town.db.value(SHARE) == pytest.approx(share)
+
+
+def test_hazard_map_covers_only_the_districts_that_it_maps(town):
+    spilling = "POLYGON((121.53 25, 121.5501 25, 121.5501 25.05, 121.53 25.05, 121.53 25))"
+    town.table("floods", "geom geometry", (spilling,))
+    town.add("hazards", "floods")
+    assert town.db.value(SHARE) == pytest.approx(0.5)

@@ -34,7 +34,8 @@ def refresh(study: Study, retrain: bool | None, run: int | None = None) -> list[
         runs.finish(run, "backed off", reason)
         return []
     studies.lock(study)
-    changed = [name for name, step in _STEPS.items() if runs.step(run, name, step, study)]
+    # Found anew for each step, because changed districts can change its `direct`.
+    changed = [name for name, step in _STEPS.items() if runs.step(run, name, step, studies.find(study.name))]
     if changed:
         dependents.mark_stale(study)
     changed += [name for name, step in _VIEW_STEPS.items() if runs.step(run, name, step, study)]

@@ -40,10 +40,7 @@ def of(study: Study, role: str | None = None) -> list[Layer]:
 
 def coverage(study: Study, role: str) -> str:
     """A SQL expression for the area that a role's sources speak for."""
-    return (
-        "(SELECT ST_Union(coverage) FROM hexhaven.layers"
-        f" WHERE study = {db.literal(study.name)} AND role = {db.literal(role)})"
-    )
+    return f"(SELECT hexhaven._coverage({db.literal(study.name)}, {db.literal(role)}))"
 
 
 def save(study: Study, layer: Layer) -> Layer:

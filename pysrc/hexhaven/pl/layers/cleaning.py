@@ -44,7 +44,8 @@ def read(source: Source, among: str = "true") -> str:
         return f"""
             SELECT source_row, address, found, s.value,
                 CASE WHEN c.value IS NULL THEN 'branch' ELSE c.class END AS class,
-                coalesce(s.walkable, c.walkable, true) AS walkable, bridge IS TRUE AS bridge, tunnel IS TRUE AS tunnel
+                coalesce(s.walkable, c.walkable, true) AS walkable, bridge IS TRUE AS bridge, tunnel IS TRUE AS tunnel,
+                {db.literal(source.name)}::text AS source
             {classed}"""
     return rows
 
@@ -132,7 +133,9 @@ def _faults(source: Source) -> str:
 def _repeats(source: Source) -> str:
     # Only rows that share a place can repeat, and sorting hashes is far quicker than sorting whole records.
     place = f"coalesce(geometry_hash({_place(source, source.geom)}), 0)"
-    hashes = f"SELECT hash, lag(hash) OVER (ORDER BY hash) FROM (SELECT {place} AS hash FROM {source.rows} OFFSET 0) AS s"
+    hashes = (
+        f"SELECT hash, lag(hash) OVER (ORDER BY hash) FROM (SELECT {place} AS hash FROM {source.rows} OFFSET 0) AS s"
+    )
     shared = f"{place} IN (SELECT hash FROM ({hashes}) AS s WHERE hash = lag)"
     verb = "runs along the same course as" if source.layer.role == "roads" else "is identical to"
     again = _counted_again(source)

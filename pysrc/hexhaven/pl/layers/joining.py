@@ -15,7 +15,7 @@ def joined(study: Study, source: Source) -> str:
         SELECT * FROM (
             SELECT s.*, d.geom::geometry, count(*) OVER (PARTITION BY d.id) AS rows
             FROM ({cleaning.kept(source)}) AS s
-            JOIN hexhaven._matches AS m ON m.layer_id = {source.layer.id} AND m.key = s.district
+            JOIN hexhaven._matched({source.layer.id}) AS m ON m.key = s.district
             JOIN {study.relation("districts")} AS d ON d.district_id = m.district_id
             WHERE s.value IS NOT NULL
         ) AS s WHERE rows = 1"""

@@ -19,6 +19,7 @@ _POSTGIS_ERROR = "XX000"
 _MOST = 0.75
 # Once the rows span this much of the study, a quarter of a district is enough.
 _NEARLY_ALL = 0.9
+_SLIVERS = 0.01
 
 
 def area(study: Study) -> str:
@@ -145,10 +146,24 @@ def coverage(study: Study, source: Source) -> str:
     if source.shape == "table":
         return f"""
             SELECT ST_Union(geom) FROM {study.relation("districts")}
-            WHERE district_id IN (SELECT district_id FROM hexhaven._matches WHERE layer_id = {source.layer.id})"""
+            WHERE district_id IN (SELECT district_id FROM hexhaven._matched({source.layer.id}))"""
     if source.layer.role in ("faults", "rivers"):
         return f"SELECT {area(study)} WHERE EXISTS (SELECT FROM {source.layer.source})"
-    return _among_rows(study, source)
+    return _mapped_districts(study, source) if source.layer.role == "hazards" else _among_rows(study, source)
+
+
+def _mapped_districts(study: Study, source: Source) -> str:
+    """The districts that hold a whole shape, or more than slivers. Hazard maps end at their publisher's boundary."""
+    return f"""
+        WITH shape AS MATERIALIZED (
+            SELECT hexhaven._clean(g, {_types(source)}) AS shape
+            FROM (SELECT {source.geom} AS g FROM {source.layer.source} OFFSET 0) AS s
+        )
+        SELECT ST_Union(geom) FROM (
+            SELECT geom FROM {study.relation("districts")} JOIN shape ON ST_Intersects(geom, shape) GROUP BY id
+            HAVING bool_or(ST_Dimension(shape) < 2 OR ST_Covers(geom, shape))
+                OR sum(ST_Area(ST_Intersection(geom, shape))) >= {_SLIVERS} * ST_Area(geom)
+        ) AS mapped"""
 
 
 def _among_rows(study: Study, source: Source) -> str:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hexhaven import roles
 from hexhaven.pl import db, districts, issues
 from hexhaven.pl.layers import catalog, cleaning, placing
 from hexhaven.pl.layers.sources import Source
@@ -52,10 +51,11 @@ def _gather(study: Study, source: Source) -> None:
         SELECT row_number() OVER (ORDER BY address, spot, name, capacity) AS n, source_row, name, capacity, usable,
             coalesce(area_m2, nullif(hexhaven._km2(geom), 0) * 1e6) AS area_m2, spot AS geom,
             CASE WHEN ST_Dimension(geom) = 2 THEN spot END AS site_geom, NULL::text AS site, district, labels,
-            (SELECT min(district_id) FROM {study.relation("districts")} AS d WHERE ST_Intersects(d.geom, spot))
-                AS district_id,
-            {placing.near(study, "spot", roles.ROLES["shelters"].margin_km)} AS near
-        FROM ({cleaning.kept(source)}) AS s, ST_PointOnSurface(geom) AS spot;
+            district_id, district_id IS NOT NULL OR {placing.near(study, "spot", source.role.margin_km)} AS near
+        FROM ({cleaning.kept(source)}) AS s, ST_PointOnSurface(geom) AS spot, LATERAL (
+            SELECT min(district_id) AS district_id FROM {study.relation("districts")} AS d
+            WHERE ST_Intersects(d.geom, spot)
+        ) AS d;
         CREATE INDEX ON {_FOUND} USING gist (geom);
         ANALYZE {_FOUND}
         """

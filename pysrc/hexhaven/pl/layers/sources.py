@@ -147,7 +147,9 @@ class Source:
     def _field(self, field: roles.Field) -> Column | None:
         if field.key in self.options:
             return self._named(field.key)
-        if not (found := self._first(field.usual)) and field.required:
+        if not (found := self._first(field.usual)) and (
+            field.required or (field.key, self.shape) == ("value", "table")
+        ):
             raise InvalidArgument(
                 f'{self.layer} needs the option "{field.key}", to name a column',
                 hint=f"Its columns are: {', '.join(column.name for column in self.columns)}.",

@@ -8,7 +8,7 @@ from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
 
 _COLUMNS = {
-    "roads": ("value", "class", "walkable", "bridge", "tunnel"),
+    "roads": ("value", "class", "walkable", "bridge", "tunnel", "source", "source_row"),
     "pois": ("value", "class", "subclass"),
     "shelters": ("name", "capacity", "area_m2", "usable"),
 }

@@ -28,3 +28,15 @@ def load(
     with connect(db) as session:
         loaded = load_study(session, checked, layer, replace)
     print("\n".join(loaded.lines() if loaded.changed else ["Nothing has changed.", *loaded.lines()]))
+
+
+@commands.command()
+def init(folder: Annotated[Path, typer.Argument(help="A folder of data files.")] = Path()) -> None:
+    """Draft a study.toml from the files in a folder."""
+    from hexhaven.ingest import draft
+
+    path, todo = draft.write(folder)
+    print(f"Wrote {path}.")
+    for doubt in todo:
+        print(f"To settle: {doubt}")
+    print(f'Check it, then: hexhaven run "{path}"')

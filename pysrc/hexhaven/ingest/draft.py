@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -126,18 +127,17 @@ def _column(columns: list[str], pattern: str) -> str | None:
 
 
 def _mosaics(tables: list[_Table], folder: Path) -> list[_Table]:
-    """Name a subfolder in place of its rasters, if they are tiles: all of one role, and none where another is."""
+    """Name a subfolder in place of its rasters, if they are tiles: all of one role, and on one grid."""
     from hexhaven.ingest.rasters import Mosaic
 
     for parent in sorted({Path(table.keys["file"]).parent for table in tables} - {Path()}):
         inside = [table for table in tables if Path(table.keys["file"]).parent == parent]
         tiles = [table for table in inside if files.suffix(table.keys["file"]) in files.RASTERS]
-        try:
-            if len(tiles) > 1 and len(_roles(tiles)) == 1 and Mosaic(Source(file=str(folder / parent))).is_tiled(len(tiles)):
+        if len(tiles) > 1 and len(_roles(tiles)) == 1:
+            with suppress(HexhavenError):
+                Mosaic(Source(file=str(folder / parent)))
                 tables = [table for table in tables if table not in tiles[1:]]
                 tiles[0].keys["file"] = parent.as_posix()
-        except HexhavenError:
-            continue
     return tables
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import psycopg
 from psycopg.sql import Identifier
 
-from hexhaven.errors import InvalidArgument
 from hexhaven.ingest import files, places, store
 from hexhaven.ingest.dataset import Issue
 from hexhaven.ingest.places import Region
@@ -19,7 +18,6 @@ from hexhaven.model import Progress
 # Enough for the rings of cells that models look at, and for a walk that leaves the study and comes back.
 MARGIN_KM = 5.0
 
-_FIELDS = ("population", "elevation", "ndvi", "gdp", "vs30", "features")
 # A far feature can still be the nearest one, or the point whose value a cell takes.
 _NEAREST = ("faults", "rivers", "elevation", "ndvi", "gdp", "vs30", "features")
 # Short lists, read whole: a shelter with wrong coordinates is then listed, and not passed over.
@@ -46,9 +44,8 @@ def fill(
     if files.is_raster(layer.location):
         from hexhaven.ingest.rasters import Mosaic
 
-        if kind not in (*_FIELDS, "hazards"):
-            raise InvalidArgument(f"{layer.label} is a raster, and {role} must be points, lines or areas")
-        return store.tiles(connection, table, Mosaic(layer).tiles(region), progress)
+        stored = store.tiles(connection, table, Mosaic(layer).tiles(region), progress)
+        return replace(stored, options={key: n for n, key in enumerate(layer.bands(), 1) if key != "band"})
     records = Records(layer)
     crop = kind not in _WHOLE
     if kind in _NEAREST and region and layer.has_places:
@@ -56,7 +53,7 @@ def fill(
         crop = layer.where is None
         region = region.widened(_reach_km(records, region, kind in _MAY_BE_FAR))
     stored = store.rows(connection, table, records.batches(region, crop=crop), progress)
-    return replace(stored, columns=records.columns.by_key())
+    return replace(stored, options=dict(records.columns.by_key()))
 
 
 def _reach_km(records: Records, region: Region, may_be_far: bool) -> float:

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
     from hexhaven.ingest.places import Region
     from hexhaven.ingest.store import Stored
 
-OSM_ROLES = ("roads", "buildings", "pois", "rivers", "candidates")
-
-_READING_KEYS = {"file", "table", "layer", "band", "crs", "encoding", "decimal", "x", "y"}
+_READING_KEYS = {"file", "table", "layer", "band", "crs", "encoding", "decimal", "x", "y", "geom"}
 _NAME_BYTES = 63
 
 
@@ -28,28 +26,26 @@ def load_study(session: "Session", study_file: StudyFile, only: str | None = Non
 
     `only` limits that to one role, or to "osm". `replace` first drops the study, with its models and reports.
     """
-    roles = ["districts", *study_file.layers(), *(["osm"] if study_file.osm else [])]
-    if only is not None and only not in roles:
-        raise NotFound(f'{study_file.path.name} has no layer "{only}"', hint=suggest(only, roles))
-    load = _Load(session, study_file)
+    names = ["districts", *study_file.layers(), *(["osm"] if study_file.osm else [])]
+    if only is not None and only not in names:
+        raise NotFound(f'{study_file.path.name} has no layer "{only}"', hint=suggest(only, names))
+    load = _Load(session, study_file, only)
     with session.connection.transaction():
         load.lock()
         if replace:
             load.run("SELECT hex_drop_study(name) FROM hexhaven.studies WHERE name = %s", study_file.name)
-        with load.study(update=only in (None, "districts")):
+        with load.study():
             for role, layers in study_file.layers().items():
-                if only in (None, role):
-                    for position, layer in enumerate(layers, 1):
-                        load.layer(role, position, layer)
-            if only in (None, "osm"):
-                load.osm()
-            load.remove_leftovers(only)
+                for position, layer in enumerate(layers, 1):
+                    load.layer(role, position, layer)
+            load.osm()
+            load.remove_leftovers()
         return summary.of(session.connection, study_file.name, load.changed)
 
 
 class _Load:
-    def __init__(self, session: "Session", study_file: StudyFile) -> None:
-        self.session, self.study_file, self.name = session, study_file, study_file.name
+    def __init__(self, session: "Session", study_file: StudyFile, only: str | None) -> None:
+        self.session, self.study_file, self.name, self.only = session, study_file, study_file.name, only
         self.known: dict[tuple[str, str], str] = {}  # the fingerprints of layers from a study file, by role and source
         self.wanted: set[tuple[str, str]] = set()
         self.changed: set[str] = set()
@@ -73,7 +69,7 @@ class _Load:
         )
 
     @contextmanager
-    def study(self, update: bool) -> Iterator[None]:
+    def study(self) -> Iterator[None]:
         """Make the study or check the one that is there, and act as its owner, whose tables these are."""
         [(caller,)] = self.run("SELECT current_setting('role')")
         found = self.run("SELECT owner, resolution, synthetic FROM hexhaven.studies WHERE name = %s", self.name)
@@ -82,7 +78,7 @@ class _Load:
                 raise NotAllowed(f'must be owner of study "{self.name}"', detail=f'It belongs to role "{owner}".')
             self.run("SELECT set_config('role', %s, true)", owner)
             self._check_same_study(resolution, synthetic)
-        if update or not found:
+        if not found or self.only in (None, "districts"):
             self._districts(create=not found)
         self.boxes = self.run(_BOXES, self.name)
         yield
@@ -115,69 +111,91 @@ class _Load:
     def _districts(self, create: bool) -> None:
         layer = self.study_file.districts
         digest = _digest(layer)
-        if not create:
+        if any(role == "districts" and known == digest for (role, _), known in self.known.items()):
             return
-        with self._step("districts", layer.label if layer.file else layer.table):
-            if layer.table:
-                source, options = self._users_table(layer.table), _options(layer, digest)
+        with self._step("districts", layer.table or layer.label):
+            # A new study has no schema yet, and keeps a copy of its districts anyway.
+            source = self._users_table(layer.table) if layer.table else "pg_temp.hexhaven_districts"
+            stored = None if layer.table else self._fill(Identifier(*source.split(".")), "districts", layer, None)
+            options = _options(layer, digest, stored) | {"synthetic": self.study_file.synthetic}
+            options.pop("loaded", None)
+            if create:
+                arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
+                self.run("SELECT hex_create_study(%s, %s::regclass, %s, %s)", *arguments)
             else:
-                from hexhaven.ingest import filling
+                self._check_same_place(source if stored else None)
+                self.run("SELECT hex_add_layer(%s, 'districts', %s::regclass, %s)", self.name, source, Jsonb(options))
+            [(kept,)] = self.run(
+                "SELECT min(source) FROM hexhaven.layers WHERE (study, role) = (%s, 'districts')", self.name
+            )
+            self._loaded("districts", kept, stored)
+            self.run("DROP TABLE IF EXISTS pg_temp.hexhaven_districts")
 
-                source, table = "pg_temp.hexhaven_districts", Identifier("pg_temp", "hexhaven_districts")
-                stored = filling.fill(self.session.connection, table, "districts", layer, None, self.session.progress)
-                options = _options(layer, digest, stored)
-                del options["loaded"]
-            options["synthetic"] = self.study_file.synthetic
-            arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
-            self.run("SELECT hex_create_study(%s, %s::regclass, %s, %s)", *arguments)
-            if layer.file:
-                self.run("DROP TABLE pg_temp.hexhaven_districts")
-            self.changed.add("districts")
+    def _check_same_place(self, districts: str | None) -> None:
+        query = f"SELECT 1 FROM hexhaven._studies AS s, {districts} AS d WHERE s.name = %s AND s.area && d.geom LIMIT 1"
+        if districts and not self.run(query, self.name):
+            raise self._clash("lies somewhere else")
 
     def layer(self, role: str, position: int, layer: Layer) -> None:
         kind, _, feature = role.partition(".")
         name = "_".join(filter(None, ("source", kind, str(position) if position > 1 else "", feature)))
         with files.blamed_on(f"[{role}]"):
             source = self._users_table(layer.table) if layer.table else self._own_table(name)
-            digest = _digest(layer, self.boxes)
             if (role, source) in self.wanted:
                 raise InvalidArgument(f"table {source} is given twice", hint='Join the two "where" keys with OR.')
-        if self._is_current(role, source, digest):
-            return
-        with self._step(role, layer.label if layer.file else layer.table):
-            if layer.table:
-                self._add(role, source, _options(layer, digest), None)
-            else:
-                from hexhaven.ingest import filling
-
-                table, progress = Identifier(self.name, name), self.session.progress
-                stored = filling.fill(self.session.connection, table, role, layer, self._region(), progress)
-                self._add(role, source, _options(layer, digest, stored), stored)
+            self.wanted.add((role, source))
+            if self.only not in (None, role) or self.known.get((role, source)) == (
+                digest := _digest(layer, self.boxes)
+            ):
+                return
+        with self._step(role, layer.table or layer.label):
+            stored = None if layer.table else self._fill(Identifier(self.name, name), role, layer, self._region())
+            self._add(role, source, _options(layer, digest, stored), stored)
 
     def osm(self) -> None:
-        pass
+        if (extract := self.study_file.osm) is None or not (roles := self.study_file.osm_roles()):
+            return
+        sources = {role: self._own_table(f"source_osm_{role}") for role in roles}
+        present = sources.items() & self.known.keys()
+        classified = [value for (value,) in self.run("SELECT value FROM hexhaven._classes(%s, 'pois')", self.name)]
+        with files.blamed_on("[osm]"):
+            digest = self.only in (None, "osm") and files.fingerprint(
+                extract.file, roles, self.boxes, sorted(classified)
+            )
+        if not digest or {self.known[key] for key in present} == {digest}:
+            self.wanted |= present
+            return
+        from hexhaven.ingest import osm
 
-    def remove_leftovers(self, only: str | None) -> None:
-        """Remove the layers that have left the study file. Those added in SQL stay."""
+        layer = Layer(file=extract.file)
+        with self._step("osm", layer.label):
+            tables = {role: Identifier(self.name, f"source_osm_{role}") for role in roles}
+            connection, progress = self.session.connection, self.session.progress
+            filled = osm.fill(connection, tables, extract.file, self._region(), set(classified), progress)
+            for role, stored in filled.items():
+                self.wanted.add((role, sources[role]))
+                self._add(role, sources[role], _options(layer, digest, stored), stored)
+
+    def remove_leftovers(self) -> None:
+        """Remove the sources that the study file no longer gives. Those added in SQL stay."""
+        roles = self.study_file.osm_roles() if self.only == "osm" else [self.only]
         for role, source in sorted(self.known.keys() - self.wanted):
-            group = "osm" if source == self._qualified(f"source_osm_{role}") else role
-            if role != "districts" and only in (None, group):
+            if role != "districts" and (self.only is None or role in roles):
                 self.run("SELECT hex_remove_layer(%s, %s, %s)", self.name, role, source)
-                self.run(
-                    "DELETE FROM hexhaven.data_issues WHERE (study, role, source) = (%s, %s, %s)",
-                    self.name,
-                    role,
-                    source,
-                )
-                self.session.say(f"Removed {source} from {role}: it has left the study file")
+                self.session.say(f"Remove {source} from {role}, as the study file no longer gives it")
                 self.changed.add(role)
+        if self.changed:
+            from hexhaven.ingest import store
 
-    def _is_current(self, role: str, source: str, digest: str) -> bool:
-        self.wanted.add((role, source))
-        return self.known.get((role, source)) == digest
+            store.drop_replaced(self.session.connection, self.name)
+
+    def _fill(self, table: Identifier, role: str, layer: Layer, region: "Region | None") -> "Stored":
+        from hexhaven.ingest import filling
+
+        return filling.fill(self.session.connection, table, role, layer, region, self.session.progress)
 
     @contextmanager
-    def _step(self, role: str, label: str | None) -> Iterator[None]:
+    def _step(self, role: str, label: str) -> Iterator[None]:
         # The study's lock, which keeps a refresh from reading half a load.
         self.run("UPDATE hexhaven._studies SET changed_at = now() WHERE name = %s", self.name)
         with self.session.step(f"Load {role} from {label}"), files.blamed_on(f"[{role}]"):
@@ -185,24 +203,23 @@ class _Load:
 
     def _add(self, role: str, source: str, options: dict[str, Any], stored: "Stored | None") -> None:
         self.run("SELECT hex_add_layer(%s, %s, %s::regclass, %s)", self.name, role, source, Jsonb(options))
+        self._loaded(role, source, stored)
+
+    def _loaded(self, role: str, source: str, stored: "Stored | None") -> None:
         self.changed.add(role)
         if stored:
-            from hexhaven.ingest import filling, store
+            from hexhaven.ingest import filling
 
             filling.record_issues(self.session.connection, self.name, role, source, stored.issues)
-            store.drop_replaced(self.session.connection, self.name)
-
-    def _qualified(self, name: str) -> str:
-        return str(self.run("SELECT format('%%I.%%I', %s::text, %s::text)", self.name, name)[0][0])
 
     def _own_table(self, name: str) -> str:
         if len(name.encode()) > _NAME_BYTES:
             raise InvalidArgument(f'the table name "{name}" is over {_NAME_BYTES} bytes', hint="Use a shorter name.")
-        source = self._qualified(name)
+        [(source,)] = self.run("SELECT format('%%I.%%I', %s::text, %s::text)", self.name, name)
         ours = "SELECT FROM hexhaven._relations WHERE study = %s AND name = %s"
         if self.run(f"SELECT 1 WHERE to_regclass(%s) IS NOT NULL AND NOT EXISTS ({ours})", source, self.name, name):
             raise AlreadyExists(f'{source} is in the way of study "{self.name}"', hint="Rename it or move it.")
-        return source
+        return str(source)
 
     def _users_table(self, table: str) -> str:
         query = (
@@ -235,4 +252,4 @@ def _options(layer: Layer, digest: str, stored: "Stored | None" = None) -> dict[
         }
     options = {key: value for key, value in layer.given().items() if key not in _READING_KEYS}
     loaded = {"loaded": True, "file": layer.label.strip('"'), "fingerprint": {"digest": digest, "rows": stored.rows}}
-    return options | stored.columns | loaded
+    return options | stored.options | loaded

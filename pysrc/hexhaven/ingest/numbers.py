@@ -66,17 +66,21 @@ def _own_mark(digits: str) -> str | None:
     return marks[-1] if marks.count(marks[-1]) == 1 else _OTHER_MARK[marks[-1]]
 
 
-def number(text: str, decimal: str = ".") -> float:
-    """The value of "2,054人" or "1 234,5 m", or NaN. `decimal` settles only what reads either way."""
+def number(text: str, decimal: str = ".", unit: str | None = None) -> float:
+    """The value of "2,054人" or "1 234,5 m", or NaN.
+
+    `decimal` settles only what reads either way. `unit` is that of the column's bare numbers, and of the result.
+    """
     written = _split(text)
     if written is None:
         return math.nan
-    sign, digits, exponent, unit = written.groups("")
+    sign, digits, exponent, own_unit = written.groups("")
     whole, _, fraction = digits.partition(_own_mark(digits) or decimal)
     whole = re.sub(r"[.,' ]", "_", whole)
     if not _GROUPED.fullmatch(whole) or not (fraction or "0").isdecimal():
         return math.nan
-    return float(f"{sign}{whole or 0}.{fraction}{exponent}") * _UNITS[unit]
+    scale = _UNITS[own_unit] / _UNITS.get(_tidy(unit or ""), math.nan) if own_unit else 1
+    return float(f"{sign}{whole or 0}.{fraction}{exponent}") * scale
 
 
 def _digits(texts: Iterable[str]) -> list[str]:
@@ -123,10 +127,14 @@ def angle(text: str, hemispheres: str) -> float:
     return -degrees if (before + after) in ("-", "s", "w") else degrees
 
 
+def looks_like_angle(text: str) -> bool:
+    return not (math.isnan(angle(text, "ns")) and math.isnan(angle(text, "ew")))
+
+
 def plain(texts: pa.Array) -> NDArray[np.float64] | None:
     """A column's values if all are empty or as a program prints them, which is the quick case."""
     try:
-        return np.array(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        return np.array(texts.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
 

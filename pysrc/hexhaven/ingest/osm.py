@@ -2,7 +2,7 @@
 
 import struct
 import tempfile
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,10 @@ def _objects(path: Path, classified: Container[str]) -> Iterator[Found]:
     with tempfile.TemporaryDirectory(dir=files.cache_folder("osm")) as scratch:
         index = "flex_mem" if path.stat().st_size < _IN_MEMORY_BYTES else f"sparse_file_array,{scratch}/nodes"
         try:
-            for item in osmium.FileProcessor(path).with_locations(index).with_areas(wanted).with_filter(wanted):
+            items: Iterable[Any] = (
+                osmium.FileProcessor(path).with_locations(index).with_areas(wanted).with_filter(wanted)
+            )
+            for item in items:
                 kind = item.type_str()
                 # Closed ways are read as ways: osmium drops one that crosses itself, and PostGIS can repair it.
                 if kind == "a" and item.from_way():

@@ -80,7 +80,9 @@ def _poi(tags: Tags, classified: Container[str]) -> str | None:
     # Mapped shelters would hand a model the answer that it is to learn.
     if "shelter" in (tags.get("amenity"), tags.get("social_facility")):
         return None
-    found = {key: tags[key].partition(";")[0].strip() for key in _POI_KEYS if tags.get(key, "no") not in ("no", "vacant")}
+    found = {
+        key: tags[key].partition(";")[0].strip() for key in _POI_KEYS if tags.get(key, "no") not in ("no", "vacant")
+    }
     found |= {key: tags[key] for key, values in _POI_VALUES.items() if tags.get(key) in values}
     values = ["power_plant" if pair == ("power", "plant") else pair[1] for pair in found.items()]
     values += [_KIND_OF_ANY[key] for key in found if key in _KIND_OF_ANY]

@@ -1,4 +1,4 @@
-"""One band of a raster, or of a mosaic of tiles on one grid, cut into tiles for PostGIS."""
+"""A raster, or a mosaic of tiles on one grid, cut into tiles for PostGIS."""
 
 import math
 import struct
@@ -13,8 +13,10 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 from rasterio.crs import CRS
+from rasterio.enums import MaskFlags
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.transform import Affine
+from rasterio.windows import Window
 
 from hexhaven.errors import BadData, InvalidArgument, NotFound, TooLarge, suggest
 from hexhaven.ingest import files, places
@@ -28,7 +30,6 @@ _STRIP_PIXELS = 32 * TILE_PIXELS
 _HALO_PIXELS = 3  # slope and interpolation look at the neighbours
 _CACHE_BYTES = 128 * 2**20
 _PIXEL_TYPES = {"int8": 3, "uint8": 4, "int16": 5, "uint16": 6, "int32": 7, "uint32": 8, "float32": 10, "float64": 11}
-_FIT_FLOAT32 = {"int8", "uint8", "int16", "uint16", "float32"}
 _HAS_NODATA = 0x40
 
 
@@ -61,7 +62,7 @@ class _Window:
 class _File:
     path: Path
     address: str
-    band: int
+    bands: list[int]
     window: _Window  # on the first file's grid
 
 
@@ -76,36 +77,40 @@ def _opened(path: Path, address: str) -> Iterator[Any]:
         raise files.damaged(path, error.__cause__ or error) from None
 
 
+def _storage(raster: Any, index: int) -> tuple[str, float | None]:
+    """The pixel type that holds a band's true values, and its value for "no data"."""
+    dtype, nodata = raster.dtypes[index], raster.nodatavals[index]
+    scaled = (raster.scales[index], raster.offsets[index]) != (1, 0)
+    if scaled or dtype not in _PIXEL_TYPES:
+        return "float64", None
+    if dtype.startswith("float") or MaskFlags.per_dataset in raster.mask_flag_enums[index]:
+        return np.result_type("float32", dtype).name, None
+    return dtype, nodata if nodata is not None and np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max else None
+
+
 class Mosaic:
     """Making one checks the band, the coordinate system, and that the files share a grid."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self._files: list[_File] = []
-        kinds = set()
+        storages: set[tuple[str, float | None]] = set()
         for path in files.locate_all(source.location):
             address = files.gdal_address(path, files.member(path, source.layer))
             with _opened(path, address) as raster:
-                band = self._band(raster)
+                bands = [self._band(raster, wanted) for wanted in source.bands().values()]
                 if not self._files:
                     self.crs, self.transform = self._crs(raster), raster.transform
-                self._files.append(_File(path, address, band, self._on_grid(path, raster)))
-                scaled = (raster.scales[band - 1], raster.offsets[band - 1]) != (1, 0)
-                masked = "per_dataset" in [flag.name for flag in raster.mask_flag_enums[band - 1]]
-                kinds.add(("float64" if scaled or masked else raster.dtypes[band - 1], raster.nodatavals[band - 1]))
-        dtype, nodata = kinds.pop()
+                self._files.append(_File(path, address, bands, self._on_grid(path, raster)))
+                storages |= {_storage(raster, band - 1) for band in bands}
+        dtype, nodata = next(iter(storages))
         # Whole numbers keep their small type only if they have one way to say "no data", or no need of one.
-        if kinds or dtype not in _PIXEL_TYPES or (len(self._files) > 1 and nodata is None) or dtype[0] == "f":
-            dtype, nodata = (
-                "float32" if {dtype, *(other for other, _ in kinds)} <= _FIT_FLOAT32 else "float64",
-                math.nan,
-            )
-        elif nodata is not None and not np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max:
-            nodata = None
+        if len(storages) > 1 or dtype.startswith("float") or (len(self._files) > 1 and nodata is None):
+            dtype, nodata = np.result_type("float32", *(other for other, _ in storages)).name, math.nan
         self._dtype, self._nodata = np.dtype(dtype), nodata
 
-    def _band(self, raster: Any) -> int:
-        wanted, label = self.source.band, self.source.label
+    def _band(self, raster: Any, wanted: int | str | None) -> int:
+        label = self.source.label
         names = [name or str(n) for n, name in enumerate(raster.descriptions, 1)]
         if wanted is None and raster.count != 1:
             raise InvalidArgument(
@@ -114,7 +119,7 @@ class Mosaic:
                 hint="Choose one by name or number, as in band = 1.",
             )
         for n, name in enumerate(names, 1):
-            if wanted is None or str(wanted).casefold() in (str(n), name.casefold()):
+            if wanted is None or wanted == n or (isinstance(wanted, str) and wanted.casefold() == name.casefold()):
                 return n
         raise NotFound(f'{label} has no band "{wanted}"', hint=suggest(str(wanted), names))
 
@@ -143,7 +148,13 @@ class Mosaic:
                 detail="Their coordinate systems, pixel sizes or pixel edges differ.",
                 hint="Resample them to one grid first, with gdalwarp for one.",
             )
-        return _Window(top, left, top + raster.height, left + raster.width)
+        window = _Window(top, left, top + raster.height, left + raster.width)
+        for other in (file for file in self._files if file.window == window):
+            raise BadData(
+                f'"{path.name}" and "{other.path.name}" cover the same ground, so they are not tiles of a mosaic',
+                hint="Name one of them. To add them up, give each a table of its own, as in [[population]].",
+            )
+        return window
 
     @property
     def srid(self) -> int:
@@ -183,18 +194,17 @@ class Mosaic:
 
     def _read(self, window: _Window) -> NDArray[Any]:
         """Where files overlap, the first with a value counts, so that nobody is counted twice."""
-        shape = (window.bottom - window.top, window.right - window.left)
+        shape = (len(self._files[0].bands), window.bottom - window.top, window.right - window.left)
         pixels = np.full(shape, self._nodata or 0, self._dtype)
         for file in reversed(self._files):
             if part := window & file.window:
                 with _opened(file.path, file.address) as raster:
-                    values = raster.read(
-                        file.band, window=rasterio.windows.Window.from_slices(*part.within(file.window)), masked=True
-                    )
-                    scale, offset = raster.scales[file.band - 1], raster.offsets[file.band - 1]
-                valid = ~np.ma.getmaskarray(values) & np.isfinite(values.data)
-                data = values.data if (scale, offset) == (1, 0) else values.data.astype(float) * scale + offset
-                np.copyto(pixels[part.within(window)], data, casting="unsafe", where=valid)
+                    for band, target in zip(file.bands, pixels, strict=True):
+                        values = raster.read(band, window=Window.from_slices(*part.within(file.window)), masked=True)
+                        scale, offset = raster.scales[band - 1], raster.offsets[band - 1]
+                        valid = ~np.ma.getmaskarray(values) & np.isfinite(values.data)
+                        data = values.data if (scale, offset) == (1, 0) else values.data.astype(float) * scale + offset
+                        np.copyto(target[part.within(window)], data, casting="unsafe", where=valid)
         return pixels
 
     def tiles(self, region: Region | None = None) -> Iterator[bytes]:
@@ -208,20 +218,20 @@ class Mosaic:
                 pixels = self._read(strip)
                 # The two sides of the 180th meridian can share pixels.
                 for earlier in done:
-                    pixels[(strip & earlier).within(strip)] = self._nodata or 0
+                    pixels[:, *(strip & earlier).within(strip)] = self._nodata or 0
                 for tile in strip.pieces(TILE_PIXELS, TILE_PIXELS):
                     if any(tile & file.window for file in self._files):
                         at = self.transform * Affine.translation(tile.left, tile.top)
-                        part = pixels[tile.within(strip)]
+                        part = pixels[:, *tile.within(strip)].astype(little)
                         place = (at.a, at.e, at.c + shift, at.f, at.b, at.d)
-                        header = struct.pack("<BHH6diHH", 1, 0, 1, *place, srid, *part.shape[::-1])
-                        yield header + band + part.astype(little).tobytes()
+                        header = struct.pack("<BHH6diHH", 1, 0, len(part), *place, srid, *part.shape[:0:-1])
+                        yield header + b"".join(band + values.tobytes() for values in part)
             done.append(window)
 
     def array(self, region: Region | None = None) -> tuple[NDArray[np.float64], Affine]:
         """The part in a region as one array with NaN for no data, and the transform of its corner."""
         windows = self._windows(region)
         window = (windows if len(windows) == 1 else self._windows(None))[0][0]
-        pixels = self._read(window)
+        pixels = self._read(window)[0]
         values = np.where(pixels == self._nodata, np.nan, pixels).astype(float)
         return values, self.transform * Affine.translation(window.left, window.top)

@@ -113,7 +113,9 @@ class Records:
                     if not numbers.is_blank(text := str(columns[n][row].as_py())):
                         first_prose.setdefault(n, text)
                         reason = f'{key} "{text[:60]}" is not a number, so it counts as unknown'
-                        raw.issues.append(Issue(raw.rows[row], "flagged", reason, placed and placed.wkb[row].as_py()))
+                        raw.issues.append(
+                            Issue(raw.rows[row], "flagged", reason, placed.wkb[row].as_py() if placed else None)
+                        )
                 columns[n] = pa.array(values, from_pandas=True)
             named = {name: columns[n] for n, name in self.columns.stored.items()}
             table = pa.table({"source_row": raw.rows, **named, **({"geom": placed.wkb} if placed else {})})
@@ -170,11 +172,11 @@ class Records:
     def _numbers(self, n: int, columns: list[pa.Array], counts: bool = False) -> Floats:
         column = columns[n]
         values = numbers.plain(column)
-        if column.type != pa.string() or (values is not None and numbers.reads_one_way(column)):
+        mark = self.source.decimal or self._marks.get(n)
+        if values is not None and (column.type != pa.string() or mark == "." or numbers.reads_one_way(column)):
             return np.where(np.isfinite(values), values, np.nan)
-        if values is not None and (self.source.decimal or self._marks.get(n)) == ".":
-            return values
-        return _each(column, partial(numbers.number, decimal=self.source.decimal or self._mark(n, columns, counts)))
+        mark = self.source.decimal or self._mark(n, columns, counts)
+        return _each(column, partial(numbers.number, decimal=mark, unit=self.source.given().get("unit")))
 
     def _mark(self, n: int, columns: list[pa.Array], counts: bool) -> str:
         texts = columns[n].unique().drop_null().to_pylist()

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from hexhaven.errors import InvalidArgument
 
 Text = Annotated[str, Field(min_length=1)]
+Band = Annotated[int, Field(ge=1, strict=True)] | Text
 
 NUMBER_KEYS = {"value", "population", "capacity", "hit", "height", "area", "cost"}
 COLUMN_KEYS = NUMBER_KEYS | {"x", "y", "id", "name", "class", "district", "time", "bridge", "tunnel", "walkable"}
@@ -41,7 +42,7 @@ class Source(Spec):
 
     file: File | None = None
     layer: Text | None = None
-    band: Annotated[int, Field(ge=1, strict=True)] | Text | None = None
+    band: Band | None = None
     crs: Text | None = None
     encoding: Text | None = None
     decimal: Literal[".", ","] | None = None
@@ -72,6 +73,10 @@ class Source(Spec):
     def columns(self) -> dict[str, str]:
         """The columns that the file must have, by the key that names each."""
         return {key: name for key, name in self.given().items() if key in COLUMN_KEYS and isinstance(name, str)}
+
+    def bands(self) -> dict[str, int | str | None]:
+        """The bands of a raster to read, by the key that names each."""
+        return {key: self.given()[key] for key in ("red", "nir") if key in self.given()} or {"band": self.band}
 
     def mentioned(self) -> list[str]:
         """The names in its SQL expressions, as PostgreSQL reads them. Some may be columns."""

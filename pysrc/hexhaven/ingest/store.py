@@ -28,7 +28,7 @@ _REPLACED = "hexhaven_replaced_"
 class Stored:
     rows: int = 0
     issues: list[Issue] = field(default_factory=list)
-    columns: dict[str, str] = field(default_factory=dict)  # by the key that names each
+    options: dict[str, str | int] = field(default_factory=dict)  # the columns or bands that keys now name
 
 
 class RowWriter:

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -11,19 +11,26 @@ from pydantic_core import ErrorDetails
 from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import files
 from hexhaven.ingest.events import EventSpec
-from hexhaven.ingest.source import File, Source, Spec, Text, is_url
+from hexhaven.ingest.source import Band, File, Source, Spec, Text, is_url
 
 
 class Layer(Source):
     table: Text | None = None
     where: Text | None = None
+    geom: Text | None = None
+    extent: tuple[float, float, float, float] | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if (self.file is None) == (self.table is None):
             raise ValueError('needs either "file" or "table"')
-        if (self.x is None) != (self.y is None):
-            raise ValueError('needs both "x" and "y", or neither')
+        given = self.given()
+        for first, second in (("x", "y"), ("red", "nir")):
+            if (first in given) != (second in given):
+                raise ValueError(f'needs both "{first}" and "{second}", or neither')
+        for key in ("layer", "encoding", "decimal") if self.table else ("geom",):
+            if key in given:
+                raise ValueError(f'reads a {"table" if self.table else "file"}, so "{key}" does not apply')
         return self
 
 
@@ -31,6 +38,7 @@ class Districts(Layer):
     id: Text | None = None
     name: Text | None = None
     population: Text | None = None
+    max_cells: int | None = Field(None, gt=0)
 
 
 class Measure(Layer):
@@ -43,10 +51,20 @@ class Population(Measure):
     count_keys = frozenset({"value"})
 
 
+class Ndvi(Measure):
+    red: Band | None = None
+    nir: Band | None = None
+
+
+class Feature(Measure):
+    statistic: Text | None = None
+
+
 class Shelters(Layer):
     name: Text | None = None
     capacity: Text | None = None
     area: Text | None = None
+    unit: Text | None = None
     district: Text | None = None
     usable: Text | None = None
 
@@ -78,11 +96,16 @@ class Candidates(Classed):
     name: Text | None = None
     capacity: Text | None = None
     area: Text | None = None
+    unit: Text | None = None
     cost: Text | None = None
+
+
+OsmRole = Literal["roads", "buildings", "pois", "rivers", "candidates"]
 
 
 class Osm(Spec):
     file: File
+    roles: list[OsmRole] | None = None
 
 
 L = TypeVar("L")
@@ -104,12 +127,12 @@ class StudyFile(BaseModel):
     pois: OneOrMore[Classed] = []
     faults: OneOrMore[Layer] = []
     rivers: OneOrMore[Layer] = []
-    ndvi: OneOrMore[Measure] = []
+    ndvi: OneOrMore[Ndvi] = []
     gdp: OneOrMore[Measure] = []
     vs30: OneOrMore[Measure] = []
     hazards: OneOrMore[Hazards] = []
     candidates: OneOrMore[Candidates] = []
-    features: dict[str, OneOrMore[Measure]] = {}
+    features: dict[str, OneOrMore[Feature]] = {}
     osm: Osm | None = None
     events: dict[str, EventSpec] = {}
     plans: dict[str, dict[str, Any]] = {}
@@ -125,6 +148,12 @@ class StudyFile(BaseModel):
         roles = {role: sources for role, sources in self if isinstance(sources, list)}
         roles |= {f"features.{name}": sources for name, sources in self.features.items()}
         return {role: sources for role, sources in roles.items() if sources}
+
+    def osm_roles(self) -> list[str]:
+        """The roles that the extract fills: by default those with no source of their own, or they would count twice."""
+        if self.osm is None:
+            return []
+        return list(self.osm.roles or [role for role in get_args(OsmRole) if role not in self.layers()])
 
 
 def read(path: Path | str) -> StudyFile:
@@ -174,7 +203,14 @@ def _check_columns(source: Source) -> None:
     passed = files.cache_folder("checked") / files.fingerprint(source.file, type(source).__name__, source.given())
     if passed.exists():
         return
-    if files.is_raster(source.location):
+    is_raster = files.is_raster(source.location)
+    if is_raster and isinstance(source, Layer) and not isinstance(source, Measure):
+        raise InvalidArgument(f"{source.label} is a raster, and this role takes points, lines or areas")
+    for key in [*source.columns(), "where", "encoding", "decimal"] if is_raster else ["band", "red"]:
+        if key in source.given():
+            kind = "a raster" if is_raster else "not a raster"
+            raise InvalidArgument(f'{source.label} is {kind}, so "{key}" does not apply', hint="Leave it out.")
+    if is_raster:
         from hexhaven.ingest.rasters import Mosaic
 
         Mosaic(source)

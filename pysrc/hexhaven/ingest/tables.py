@@ -28,7 +28,8 @@ _MAX_HEADER_ROWS = 4
 _NOTE = re.compile(
     r"[#*※†]|(notes?|sources?|fuente|nota|quelle)\b|資料|说明|說明|注|註|備考|出典|자료|출처", re.IGNORECASE
 )
-_SENTENCE_CHARACTERS = 25
+_SHAPE = re.compile(r"(multi)?(point|linestring|polygon)[ zm]*\(", re.IGNORECASE)
+_SENTENCE_BYTES = 25
 
 
 def delimited(source: Source, path: Path, member: str | None) -> Dataset:
@@ -126,6 +127,10 @@ def _header_rows(sample: list[Row], source: Source) -> tuple[int, int, int]:
     while first > 0 and main - first < _MAX_HEADER_ROWS - 1 and _filled(sample[first - 1]) > 1:
         first -= 1
     end = main + 1
+    # A name that the study file gives may be in a lower row, even one of numbers, as years are.
+    for name in map(bare_name, source.columns().values()):
+        rows = (n for n in range(first, min(main + _MAX_HEADER_ROWS, len(sample))) if name in map(bare_name, sample[n]))
+        end = max(end, next(rows, main) + 1)
     while end < len(sample) and end - main < _MAX_HEADER_ROWS and _heads(sample[end], sample[end + 1 :]):
         end += 1
     return first, main, end
@@ -133,7 +138,7 @@ def _header_rows(sample: list[Row], source: Source) -> tuple[int, int, int]:
 
 def _heads(row: Row, below: list[Row]) -> bool:
     """Whether a row has no numbers, and has words over columns that do."""
-    if any(map(numbers.looks_numeric, row)):
+    if any(numbers.looks_numeric(cell) or numbers.looks_like_angle(cell) or _SHAPE.match(cell) for cell in row):
         return False
     for n, cell in enumerate(row):
         under = [other[n] for other in below if n < len(other) and not numbers.is_blank(other[n])]
@@ -191,7 +196,7 @@ def _raw(cells: pa.ListArray, start: int, width: int) -> Raw:
     issues = [Issue(start + int(n), "left out", reason) for n in np.flatnonzero(overflows)]
     for n in np.flatnonzero(keep & (filled == 1) & (width > 1)):
         text = "".join(cells[n].as_py()).strip()
-        if _NOTE.match(text) or (len(text.encode()) > _SENTENCE_CHARACTERS and not text.endswith(")")):
+        if _NOTE.match(text) or (len(text.encode()) > _SENTENCE_BYTES and not _SHAPE.match(text)):
             keep[n] = False
             issues.append(Issue(start + int(n), "left out", f'a note, not a record: "{text[:60]}"'))
     begins, ends = offsets[:-1][keep], offsets[1:][keep]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hexhaven.errors import InvalidArgument
@@ -51,6 +52,14 @@ class Dataset:
     has_geometry: bool = False
     crs: str | None = None
     typed: bool = False  # whether a column of text is known to be meant as text
+
+
+def tidy_text(texts: pa.Array) -> pa.Array:
+    """Without what cannot be seen: outer spaces, the no-break kind of space, and NUL, which PostgreSQL refuses."""
+    for unseen, replacement in (("\xa0", " "), ("\0", "")):
+        if unseen.encode() in (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+            texts = pc.replace_substring(texts, unseen, replacement)
+    return pc.utf8_trim_whitespace(texts)
 
 
 def plain_name(name: str) -> str:

@@ -230,7 +230,7 @@ def text_lines(
         rest = ""
         for piece in pieces:
             if "\0" in piece:
-                raise undecodable(path, encoding, hint)
+                raise damaged(path, 'It has NUL characters. If it is UTF-16, give encoding = "utf-16-le".')
             *whole, rest = io.StringIO(rest + piece, newline="").readlines()
             if len(rest) > MAX_LINE_CHARACTERS:
                 raise TooLarge(f'"{path.name}" has a line of over {MAX_LINE_CHARACTERS:,} characters')

@@ -29,7 +29,7 @@ class Placer:
     def __init__(self, label: str, crs: str | None, region: Region | None) -> None:
         self.label, self.crs, self.region = label, crs, region
         self.transform = places.to_degrees(crs) if crs else None
-        self.placed = self.impossible = self.possible_if_swapped = self.near = self.near_if_swapped = 0
+        self.rows = self.placed = self.impossible = self.possible_if_swapped = self.near = self.near_if_swapped = 0
         self.low, self.high = np.full(2, np.inf), np.full(2, -np.inf)
 
     def _degrees(self, x: Floats, y: Floats) -> Floats:
@@ -68,6 +68,7 @@ class Placer:
         present = ~np.isnan(placed.raw_bounds[:, 0])
         possible = present & _on_earth(placed.bounds)
         raw = placed.raw_bounds[present]
+        self.rows += len(present)
         self.placed += len(raw)
         self.impossible += int((present & ~possible).sum())
         self.low = np.minimum(self.low, raw[:, :2].min(axis=0, initial=np.inf))
@@ -81,6 +82,11 @@ class Placer:
 
     def verify(self, must_touch: bool) -> None:
         """Raise if the file as a whole is in the wrong place."""
+        if self.rows and not self.placed:
+            raise BadData(
+                f"{self.label} has no rows with coordinates that can be read",
+                hint='Check the file, and that "x" and "y" name the right columns.',
+            )
         found = f"Its coordinates run over {places.describe((*self.low, *self.high))}."
         mostly_impossible = 2 * self.impossible > self.placed
         missed = self.region is not None and not self.near

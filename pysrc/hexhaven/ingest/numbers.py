@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-_BLANKS = {"", "-", "--", "—", "–", "−", "ー", ".", "..", "...", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_BLANKS = {"", "-", "--", "—", "ー", ".", "..", "...", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_SIGNS = str.maketrans("−–’′”٫٬", "--''\".,", "\u200b\u200e\u200f\ufeff")
 _FOOT_M = 0.3048
 # Only these are read. An unknown one may be a multiplier, and dropping it would change the number.
 _UNITS = {
@@ -30,8 +31,8 @@ _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PART = r"(\d+(?:[.,]\d+)?)"
 _ANGLE = re.compile(
     rf"([nsew+-]?) ?{_PART}(?: ?(?:[°ºo˚d度:]|deg)| |-|$|(?=[nsew]))"
-    rf"(?: ?{_PART}(?: ?['′’´m分:]| |-|$|(?=[nsew]))"
-    rf"(?: ?{_PART} ?(?:''|′′|’’|[\"”秒])?)?)? ?([nsew]?)"
+    rf"(?: ?{_PART}(?: ?['m分:]| |-|$|(?=[nsew]))"
+    rf"(?: ?{_PART} ?(?:''|[\"秒])?)?)? ?([nsew]?)"
 )
 _HEMISPHERES = {"北緯": "n", "北纬": "n", "南緯": "s", "南纬": "s", "東経": "e", "東經": "e", "东经": "e", "西经": "w"}
 
@@ -41,7 +42,9 @@ class Ambiguous(ValueError):
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).replace("−", "-").casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).casefold().split()).removeprefix("'")
+    # Some ledgers put the minus sign last.
+    return "-" + text[:-1] if text.endswith("-") and text[:1].isdigit() else text
 
 
 def is_blank(text: str) -> bool:
@@ -50,7 +53,7 @@ def is_blank(text: str) -> bool:
 
 
 def _split(text: str) -> re.Match[str] | None:
-    written = _WRITTEN.fullmatch(_tidy(text).replace("’", "'").removeprefix("'"))
+    written = _WRITTEN.fullmatch(_tidy(text))
     return written if written and written[4] in _UNITS else None
 
 
@@ -111,7 +114,7 @@ def decimal_mark(texts: list[str], counts: bool, elsewhere: set[str]) -> str:
 
 def angle(text: str, hemispheres: str) -> float:
     """Degrees from "35°41'22.5\" N" and its like. `hemispheres` is "ns" or "ew"; the other axis gives NaN."""
-    text = _tidy(text).removeprefix("'")
+    text = _tidy(text)
     for word, letter in _HEMISPHERES.items():
         text = text.replace(word, letter)
     written = _ANGLE.fullmatch(text)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hexhaven.errors import BadData, InvalidArgument
 from hexhaven.ingest import files, numbers, places, tables, vectors
 from hexhaven.ingest.columns import Columns
-from hexhaven.ingest.dataset import Dataset, Issue, Raw
+from hexhaven.ingest.dataset import Dataset, Issue, Raw, tidy_text
 from hexhaven.ingest.geometry import Placed, Placer
 from hexhaven.ingest.places import Floats, Region
 from hexhaven.ingest.source import NUMBER_KEYS, Source
@@ -93,45 +93,42 @@ class Records:
         """
         placer = Placer(self.source.label, self.crs, region)
         quantities = self._quantities()
-        read_any = dict.fromkeys(self._number_keys, False)
+        read_any: set[int] = set()
         first_prose: dict[int, str] = {}
         count = 0
         for raw in self.dataset.batches(region if crop else None):
             count += len(raw.rows)
-            columns = [_storable(column) for column in raw.columns]
+            columns = list(map(_storable, raw.columns)) if self.dataset.typed else raw.columns
             keep, placed = np.ones(len(raw.rows), bool), None
             if self.source.has_places:
                 placed = self._place(raw, columns, placer)
                 keep = self._list_unplaced(raw, columns, placed, placer)
                 keep &= region.touches(placed.bounds) if region and crop else True
-            for n in quantities:
-                columns[n] = columns[n].cast(pa.float64())
+            values = {n: self._numbers(n, columns, key) for n, key in self._number_keys.items()}
             for n, key in self._number_keys.items():
-                values = self._numbers(n, columns, counts=key in self.source.count_keys)
-                read_any[n] |= not np.isnan(values).all()
-                for row in np.flatnonzero(np.isnan(values) & keep & _mask(columns[n].is_valid())):
-                    if not numbers.is_blank(text := str(columns[n][row].as_py())):
-                        first_prose.setdefault(n, text)
-                        reason = f'{key} "{text[:60]}" is not a number, so it counts as unknown'
-                        raw.issues.append(
-                            Issue(raw.rows[row], "flagged", reason, placed.wkb[row].as_py() if placed else None)
-                        )
-                columns[n] = pa.array(values, from_pandas=True)
-            named = {name: columns[n] for n, name in self.columns.stored.items()}
+                read_any |= set() if np.isnan(values[n]).all() else {n}
+                for row, text in _prose(columns[n], np.isnan(values[n]) & keep):
+                    first_prose.setdefault(n, text)
+                    reason = f'{key} "{text[:60]}" is not a number, so it counts as unknown'
+                    raw.issues.append(Issue(raw.rows[row], "flagged", reason, placed.wkb[row].as_py() if placed else None))
+            values |= {n: self._numbers(n, columns) for n in quantities}
+            named = {
+                name: pa.array(values[n], from_pandas=True) if n in values else columns[n]
+                for n, name in self.columns.stored.items()
+            }
             table = pa.table({"source_row": raw.rows, **named, **({"geom": placed.wkb} if placed else {})})
             yield Batch(table.filter(keep), raw.issues, placed.bounds[keep] if placed else None)
-        if self.source.has_places and (placer.placed or not count):
-            placer.verify(must_touch and (count > 0 or self.dataset.has_geometry))
-        if not (placer.placed if self.source.has_places else count) and not (region and not must_touch and not count):
-            what = "rows with coordinates that can be read" if count else "rows"
-            raise BadData(f"{self.source.label} has no {what}", hint="Check the file, and the columns that are named.")
-        for n, text in first_prose.items():
-            if not read_any[n]:
-                raise BadData(
-                    f'column "{self.columns.names[n]}" of {self.source.label} holds no numbers',
-                    detail=f'It has values such as "{text[:60]}".',
-                    hint=f'Check that "{self._number_keys[n]}" names the right column.',
-                )
+        # A spatial index can leave no rows to count, and that is a file which misses the study.
+        if not count and not (region and crop and self.dataset.has_geometry):
+            raise BadData(f"{self.source.label} has no rows", hint="Export it again, or leave it out.")
+        if self.source.has_places:
+            placer.verify(must_touch)
+        for n in first_prose.keys() - read_any:
+            raise BadData(
+                f'column "{self.columns.names[n]}" of {self.source.label} holds no numbers',
+                detail=f'It has values such as "{first_prose[n][:60]}".',
+                hint=f'Check that "{self._number_keys[n]}" names the right column.',
+            )
 
     def _quantities(self) -> set[int]:
         """The columns of a text file that SQL expressions may compare as numbers. It costs a pass over the file."""
@@ -169,13 +166,13 @@ class Records:
             raw.issues.append(Issue(raw.rows[row], "repaired", "a ring was not closed", placed.wkb[row].as_py()))
         return possible
 
-    def _numbers(self, n: int, columns: list[pa.Array], counts: bool = False) -> Floats:
+    def _numbers(self, n: int, columns: list[pa.Array], key: str | None = None) -> Floats:
         column = columns[n]
         values = numbers.plain(column)
         mark = self.source.decimal or self._marks.get(n)
         if values is not None and (column.type != pa.string() or mark == "." or numbers.reads_one_way(column)):
             return np.where(np.isfinite(values), values, np.nan)
-        mark = self.source.decimal or self._mark(n, columns, counts)
+        mark = self.source.decimal or self._mark(n, columns, key in self.source.count_keys)
         return _each(column, partial(numbers.number, decimal=mark, unit=self.source.given().get("unit")))
 
     def _mark(self, n: int, columns: list[pa.Array], counts: bool) -> str:
@@ -194,8 +191,11 @@ class Records:
             ) from None
 
 
-def _mask(flags: pa.Array) -> NDArray[np.bool_]:
-    return flags.to_numpy(zero_copy_only=False)
+def _prose(column: pa.Array, unread: NDArray[np.bool_]) -> Iterator[tuple[int, str]]:
+    """The rows, among those that gave no number, that do say something."""
+    rows = np.flatnonzero(unread & column.is_valid().to_numpy(zero_copy_only=False))
+    texts = map(str, column.take(rows).to_pylist())
+    return ((row, text) for row, text in zip(rows.tolist(), texts, strict=True) if not numbers.is_blank(text))
 
 
 def _each(texts: pa.Array, parse: Callable[[str], float]) -> Floats:
@@ -215,7 +215,7 @@ def _storable(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _storable(column.dictionary_decode())
-    if pa.types.is_boolean(kind) or kind == pa.string():
+    if pa.types.is_boolean(kind):
         return column
     if pa.types.is_integer(kind) and kind != pa.uint64():
         return column.cast(pa.int64())
@@ -223,4 +223,5 @@ def _storable(column: pa.Array) -> pa.Array:
         return column.cast(pa.float64())
     if pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(column, pa.ExtensionArray):
         return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
-    return pc.cast(column, pa.string())
+    texts = tidy_text(column.cast(pa.string()))
+    return pc.if_else(pc.equal(texts, ""), None, texts)

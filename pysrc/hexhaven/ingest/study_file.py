@@ -1,11 +1,14 @@
 """The study file: its keys, and the checks that come before any work."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from hexhaven.errors import InvalidArgument, NotFound, suggest
@@ -115,7 +118,7 @@ OneOrMore = Annotated[list[L], BeforeValidator(lambda tables: [tables] if isinst
 class StudyFile(BaseModel):
     model_config = Spec.model_config
 
-    name: Text
+    name: Annotated[Text, AfterValidator(partial(unicodedata.normalize, "NFC"))]
     resolution: int = Field(9, ge=0, le=15, strict=True)
     synthetic: bool = False
     districts: Districts
@@ -252,6 +255,6 @@ def _explain(error: ErrorDetails) -> InvalidArgument:
         return InvalidArgument(f'"{key}" is missing', hint="docs/study-file.md describes every key.")
     if error["type"] in ("model_type", "list_type", "dict_type"):
         return InvalidArgument(f'"{key}" must be one table', hint=f"Write [{key}] on a line, with its keys below.")
-    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
+    problem = re.sub(r"^\w+ should", "must", error["msg"].removeprefix("Value error, "))
     found = "" if isinstance(error["input"], dict | list) else f", but is {error['input']!r}"
     return InvalidArgument(f'"{key}" {problem}' + ("" if error["type"] == "value_error" else found))

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from hexhaven.errors import BadData
 from hexhaven.ingest import files, numbers
-from hexhaven.ingest.dataset import BATCH_ROWS, DEGREES, GRID, WKT, Dataset, Issue, Raw, bare_name
+from hexhaven.ingest.dataset import BATCH_ROWS, DEGREES, GRID, WKT, Dataset, Issue, Raw, bare_name, tidy_text
 from hexhaven.ingest.places import Region
 from hexhaven.ingest.source import Source
 
@@ -185,7 +185,7 @@ def _dataset(source: Source, rows: Callable[[], Iterator[Row]]) -> Dataset:
 
 def _raw(cells: pa.ListArray, start: int, width: int) -> Raw:
     """Rows of any length as columns, without the empty rows, the footnotes and the rows that overflow."""
-    texts = pc.utf8_trim_whitespace(cells.values)
+    texts = tidy_text(cells.values)
     offsets = cells.offsets.to_numpy()
     used = pc.binary_length(texts).to_numpy() > 0
     running = np.concatenate([[0], np.cumsum(used)])

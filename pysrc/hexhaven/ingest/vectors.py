@@ -1,7 +1,9 @@
 """Vector formats: GeoParquet through Arrow, and the rest through GDAL."""
 
 import json
+import struct
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,8 +41,14 @@ def _reading(source: Source, path: Path) -> Iterator[None]:
 def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
     import pyogrio
 
-    address = files.gdal_address(path, member)
-    is_shapefile = files.suffix(member or path.name) == ".shp"
+    address: str | bytes = files.gdal_address(path, member)
+    kind = files.suffix(member or path.name)
+    is_shapefile = kind == ".shp"
+    if is_shapefile:
+        _check_whole(path, member)
+    elif source.encoding and "json" in kind:
+        with files.text_lines(path, source.encoding, member) as lines:
+            address = "".join(lines).encode()
     options: dict[str, Any] = {"encoding": source.encoding} if is_shapefile else {}
     with _reading(source, path):
         names = [str(name) for name, _ in pyogrio.list_layers(address)]
@@ -50,6 +58,8 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
     if is_shapefile and info["encoding"] != "UTF-8":
         # With no .cpg the readers would take the text for Latin-1, which turns any other script into nonsense.
         options["encoding"] = source.encoding or "utf-8"
+    if not info["features"]:
+        raise BadData(f"{source.label} has no rows", hint="Export it again, or leave it out.")
     fields = [str(name) for name in info["fields"]]
     first_id = _FIRST_ID.get(info["driver"])
     has_geometry = info["geometry_type"] is not None
@@ -72,10 +82,29 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
                     rows = np.arange(len(ids)) + count if box is None else ids.to_numpy() - first_id
                     count += len(ids)
                     yield Raw(rows + 1, columns, wkb)
+        # A shapefile's count takes in rows that are marked as deleted.
         if box is None and count < info["features"] and not is_shapefile:
             raise files.damaged(path, f"Only {count:,} of its {info['features']:,} features are there.")
 
     return Dataset([[name] for name in fields], batches, has_geometry, info["crs"], typed=True)
+
+
+def _check_whole(path: Path, member: str | None) -> None:
+    """GDAL reads a shapefile that has lost its end, or its table, as far as it goes."""
+    folder = zipfile.Path(path, member).parent if member else path.parent
+    stem = Path(member or path).stem
+    parts = {part.name.lower()[-4:]: part for part in folder.iterdir() if part.name[:-4] == stem}
+    for ending in (".shp", ".shx", ".dbf"):
+        if ending not in parts:
+            raise BadData(f'"{stem}{ending}" is missing', hint="Keep all of a shapefile's parts together.")
+        part = parts[ending]
+        with part.open("rb") as stream:
+            header = stream.read(32).ljust(32, b"\xff")
+        rows, start, width = struct.unpack_from("<IHH", header, 4)
+        stated = start + rows * width if ending == ".dbf" else 2 * int.from_bytes(header[24:28])
+        size = part.stat().st_size if isinstance(part, Path) else part.root.getinfo(part.at).file_size
+        if size < stated:
+            raise files.damaged(path, f'"{part.name}" has {size:,} bytes, and should have {stated:,}.')
 
 
 def _plain(column: pa.Array) -> pa.Array:

@@ -14,6 +14,7 @@ from rich.progress import Progress
 from hexhaven.cli.session import Session
 from hexhaven.errors import HexhavenError
 from hexhaven.ingest import loading, records, study_file
+from hexhaven.ingest.layer import Layer
 
 TOWN = """
 name = "town"
@@ -49,7 +50,9 @@ class Folder:
         count, height, width = bands.shape
         (self.path / name).parent.mkdir(exist_ok=True)
         transform = from_origin(west, north, size, size)
-        with rasterio.open(self.path / name, "w", "GTiff", width, height, count, crs, transform, bands.dtype, **profile) as out:
+        with rasterio.open(
+            self.path / name, "w", "GTiff", width, height, count, crs, transform, bands.dtype, **profile
+        ) as out:
             out.write(bands)
         return str(self.path / name)
 
@@ -79,13 +82,13 @@ def folder(tmp_path):
 @pytest.fixture
 def shelters():
     """Reads a file as a list of shelters."""
-    return lambda file, **keys: records.read(study_file.Shelters(file=str(file), **keys))
+    return lambda file, **keys: records.read(Layer.of("shelters", file=str(file), **keys))
 
 
 @pytest.fixture
 def census():
     """Reads a file as people by district."""
-    return lambda file, **keys: records.read(study_file.Population(file=str(file), **keys))
+    return lambda file, **keys: records.read(Layer.of("population", file=str(file), **keys))
 
 
 @pytest.fixture

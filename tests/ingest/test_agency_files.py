@@ -61,7 +61,9 @@ def test_a_census_table_joins_to_districts_without_its_totals(
     # The outlines are made up: a small square for each district that the table names.
     names = [name for name in rows.columns["district"] if name != "소계"]
     corners = [(121 + n % 20 / 100, 24 + n // 20 / 100) for n in range(len(names))]
-    squares = [f"POLYGON(({x} {y},{x + 0.009} {y},{x + 0.009} {y + 0.009},{x} {y + 0.009},{x} {y}))" for x, y in corners]
+    squares = [
+        f"POLYGON(({x} {y},{x + 0.009} {y},{x + 0.009} {y + 0.009},{x} {y + 0.009},{x} {y}))" for x, y in corners
+    ]
     properties = [{"code": f"d{n}", "name": name} for n, name in enumerate(names)]
     folder.geojson("districts.geojson", *zip(squares, properties, strict=True))
     load(f'[population]\nfile = "{agency / file}"\ndistrict = "{district}"\nvalue = "{value}"')

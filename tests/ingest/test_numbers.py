@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hexhaven.ingest import numbers, places
 
-seeded = settings(derandomize=True, max_examples=200, deadline=None)
+seeded = settings(max_examples=200)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,9 @@ def test_numbers_are_read_with_separators_and_units(text, value):
     assert numbers.number(text) == pytest.approx(value)
 
 
-@pytest.mark.parametrize("text", ["100人を目安とする", "about 50", "50-100", "5k", "3 km", "1,2,3", "10 20", "(500)", "5%"])
+@pytest.mark.parametrize(
+    "text", ["100人を目安とする", "about 50", "50-100", "5k", "3 km", "1,2,3", "10 20", "(500)", "5%"]
+)
 def test_what_is_not_plainly_one_number_is_not_read(text):
     assert math.isnan(numbers.number(text))
 

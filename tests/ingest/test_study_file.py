@@ -1,6 +1,9 @@
 import pytest
 
 from hexhaven.ingest import draft, study_file
+from hexhaven.ingest.events import EventSpec
+from hexhaven.ingest.layer import Layer
+from hexhaven.roles import ROLES
 
 
 @pytest.mark.parametrize(
@@ -8,7 +11,7 @@ from hexhaven.ingest import draft, study_file
     [
         ('[shelter]\nfile = "a.csv"', ['unknown key "shelter"', 'Did you mean "shelters"']),
         ('[shelters]\nfile = "a.csv"\ncapacty = "n"', ['unknown key "shelters.capacty"', 'Did you mean "capacity"']),
-        ('[[pois]]\nfile = "a.csv"\n[[pois]]\nfile = "a.csv"\nclas = "n"', ['"pois[2].clas"', 'Did you mean "class"']),
+        ('[[pois]]\nfile = "a.csv"\n[[pois]]\nfile = "a.csv"\nclas = "n"', ['"pois.clas"', 'Did you mean "class"']),
         ('[features.age]\nfile = "a.csv"\nvalu = "n"', ['"features.age.valu"', 'Did you mean "value"']),
         ('[features.name]\nfile = "a.csv"\nvalu = "n"', ['Did you mean "value"']),
         ('[shelters]\nfile = "b.csv"', ["[shelters]", "b.csv", "does not exist", 'Did you mean "a.csv"']),
@@ -58,8 +61,8 @@ def test_it_reads_the_same_from_any_editor(folder, encoding, ending):
 
 def test_the_page_on_the_study_file_has_every_key(request):
     page = (request.config.rootpath / "docs" / "study-file.md").read_text()
-    tables = [model for model in vars(study_file).values() if getattr(model, "__module__", "") == study_file.__name__]
-    keys = {field.alias or name for model in tables for name, field in getattr(model, "model_fields", {}).items()}
+    keys = {*study_file.StudyFile.model_fields, *study_file.Osm.model_fields, *EventSpec.model_fields}
+    keys |= {key for role in ROLES for key in Layer.keys_of("features.x" if role == "features" else role)}
     assert {key for key in keys if f"`{key}" not in page and f"`[{key}" not in page} == set()
 
 

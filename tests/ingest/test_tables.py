@@ -92,7 +92,14 @@ def workbook(path, **sheets):
 
 
 def test_a_workbook_has_titles_spanning_headers_and_a_sheet_of_notes(tmp_path, census, refusal):
-    data = [[], ["Census"], ["District", "People", None, "Area"], [None, 2020, 2021, "km2"], ["A", 1.234, 5, 1], ["B", 7, 8, 2]]
+    data = [
+        [],
+        ["Census"],
+        ["District", "People", None, "Area"],
+        [None, 2020, 2021, "km2"],
+        ["A", 1.234, 5, 1],
+        ["B", 7, 8, 2],
+    ]
     file = workbook(tmp_path / "census.xlsx", About=[["Made in 2022"]], Data=data)
     rows = census(file, district="District", value="2020")
     assert rows.columns["value"].tolist() == [1.234, 7]

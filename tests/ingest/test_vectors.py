@@ -21,6 +21,7 @@ def write(path, crs=4326, **options):
         geometry=shapely.points(LONGITUDE, LATITUDE, [5, 6]),
         crs=4326,
     ).to_crs(crs)
+    options |= {".kml": {"driver": "KML"}, ".gdb": {"driver": "OpenFileGDB"}}.get(path.suffix, {})
     frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_file(path, **options)
     return path
 
@@ -75,7 +76,9 @@ def test_geojson_in_a_legacy_encoding_needs_the_key(tmp_path, shelters, refusal)
     check(shelters(file, encoding="cp950", **KEYS))
 
 
-@pytest.mark.parametrize("part", ["a.gpkg", "a.shp", "a.dbf", "a.shx", "a.geojson", "a.kml", "a.fgb", "a.parquet", "a.zip"])
+@pytest.mark.parametrize(
+    "part", ["a.gpkg", "a.shp", "a.dbf", "a.shx", "a.geojson", "a.kml", "a.fgb", "a.parquet", "a.zip"]
+)
 def test_a_cut_file_is_refused(tmp_path, shelters, refusal, part):
     cut = tmp_path / part
     file = write(tmp_path / "a.shp") if cut.suffix in (".dbf", ".shx", ".zip") else write(cut)

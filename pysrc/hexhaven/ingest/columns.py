@@ -17,19 +17,27 @@ class Columns:
         self.names = _distinct([names[0] for names in dataset.headings])
         self._headings = [[own, *names] for own, names in zip(self.names, dataset.headings, strict=True)]
         self.found = {key: self._named(key, name) for key, name in source.columns().items()}
+        for key, field in source.usual_columns().items():
+            candidates = (find_column(self._headings, name, source.label) for name in field.usual)
+            if (found := next((n for n in candidates if n is not None), None)) is not None:
+                self.found[key] = found
+            elif field.required:
+                raise InvalidArgument(f'{source.label} needs the key "{key}", to name a column', hint=self._listed())
         self.own_geometry = source.has_places and dataset.has_geometry and source.x is None
         self.wkt: int | None = None
         if source.has_places and source.x is None and not self.own_geometry:
             self._find_coordinates()
-        # A column is spelt as `where` spells it, so that the expression holds whatever the file's letter case.
-        self.mentioned: set[int] = set()
-        for name in source.mentioned():
+        # A column takes the name that `where` calls it by, which may be that of a second header row.
+        mentioned: set[int] = set()
+        self.compared: set[int] = set()  # those that `where` may take for numbers
+        for name, as_text in source.mentioned().items():
             same = [n for n, names in enumerate(self._headings) if name.casefold() in map(str.casefold, names)]
-            if len(same) == 1:
-                self.mentioned.add(same[0])
-                self.names[same[0]] = self.names[same[0]] if name in self.names or name in _RESERVED else name
+            if len(same) == 1 and name not in _RESERVED:
+                mentioned.update(same)
+                self.compared.update([] if as_text else same)
+                self.names[same[0]] = self.names[same[0]] if name in self.names else name
         # Coordinates become the geometry, and are kept as columns only for `where`.
-        spent = {self.found.get("x"), self.found.get("y"), self.wkt} - self.mentioned
+        spent = {self.found.get("x"), self.found.get("y"), self.wkt} - mentioned
         spent -= {n for key, n in self.found.items() if key not in ("x", "y")}
         self.stored = {n: name for n, name in enumerate(self.names) if n not in spent}
 
@@ -67,7 +75,7 @@ class Columns:
         raise InvalidArgument(
             f"{label} has no geometry, and no coordinate columns with the usual names",
             detail=self._listed(),
-            hint='Name them with "x" and "y".' + (by_district if "value" in type(self._source).model_fields else ""),
+            hint='Name them with "x" and "y".' + (by_district if "value" in self.found else ""),
         )
 
 

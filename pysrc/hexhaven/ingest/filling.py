@@ -9,10 +9,10 @@ from psycopg.sql import Identifier
 
 from hexhaven.ingest import files, places, store
 from hexhaven.ingest.dataset import Issue
+from hexhaven.ingest.layer import Layer
 from hexhaven.ingest.places import Region
 from hexhaven.ingest.records import Records
 from hexhaven.ingest.store import Stored
-from hexhaven.ingest.study_file import Layer
 from hexhaven.model import Progress
 
 # Enough for the rings of cells that models look at, and for a walk that leaves the study and comes back.
@@ -22,6 +22,8 @@ MARGIN_KM = 5.0
 _NEAREST = ("faults", "rivers", "elevation", "ndvi", "gdp", "vs30", "features")
 # Short lists, read whole: a shelter with wrong coordinates is then listed, and not passed over.
 _WHOLE = ("districts", "shelters")
+# Rows far outside show that an empty part of the study was mapped too.
+_SPARSE = ("hazards", "candidates")
 _MAY_BE_FAR = ("faults", "rivers")
 _FAR_KM = 300.0
 _H3_EDGE_KM = 1281.3  # at resolution 0; each further one divides it by the root of 7
@@ -33,14 +35,9 @@ def around(study: Region, resolution: int) -> Region:
 
 
 def fill(
-    connection: psycopg.Connection,
-    table: Identifier,
-    role: str,
-    layer: Layer,
-    region: Region | None,
-    progress: Progress,
+    connection: psycopg.Connection, table: Identifier, layer: Layer, region: Region | None, progress: Progress
 ) -> Stored:
-    kind = role.partition(".")[0]
+    kind = layer.role.partition(".")[0]
     if files.is_raster(layer.location):
         from hexhaven.ingest.rasters import Mosaic
 
@@ -50,19 +47,26 @@ def fill(
     crop = kind not in _WHOLE
     if kind in _NEAREST and region and layer.has_places:
         # Which feature is nearest is known only after `where`, which runs in the database.
-        crop = layer.where is None
+        crop = "where" not in layer.given()
         region = region.widened(_reach_km(records, region, kind in _MAY_BE_FAR))
+    elif kind in _SPARSE and region:
+        region = region.widened(2 * _circle(region)[1])
     stored = store.rows(connection, table, records.batches(region, crop=crop), progress)
     return replace(stored, options=dict(records.columns.by_key()))
+
+
+def _circle(region: Region) -> tuple[tuple[float, float], float]:
+    """The centre and the radius in km of a circle that holds the region."""
+    boxes = np.array(region.boxes)
+    centre = tuple((boxes[0, :2] + boxes[0, 2:]) / 2)
+    return centre, places.distance_km(boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]], centre).max()
 
 
 def _reach_km(records: Records, region: Region, may_be_far: bool) -> float:
     """A distance within which every place in the region has a feature, so that nothing farther can be its nearest."""
     import shapely
 
-    boxes = np.array(region.boxes)
-    centre = tuple((boxes[0, :2] + boxes[0, 2:]) / 2)
-    radius_km = places.distance_km(boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]], centre).max()
+    centre, radius_km = _circle(region)
     nearest_km = np.inf
     expected = region.widened(_FAR_KM if may_be_far else radius_km)
     for batch in records.batches(expected, crop=False, must_touch=not may_be_far):

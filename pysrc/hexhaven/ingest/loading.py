@@ -9,7 +9,8 @@ from psycopg.types.json import Jsonb
 
 from hexhaven.errors import AlreadyExists, InvalidArgument, NotAllowed, NotFound, suggest
 from hexhaven.ingest import files, summary
-from hexhaven.ingest.study_file import Layer, StudyFile
+from hexhaven.ingest.layer import FILE_KEYS, Layer
+from hexhaven.ingest.study_file import StudyFile
 from hexhaven.ingest.summary import Loaded
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from hexhaven.ingest.places import Region
     from hexhaven.ingest.store import Stored
 
-_READING_KEYS = {"file", "table", "layer", "band", "crs", "encoding", "decimal", "x", "y", "geom"}
+_READING_KEYS = (*FILE_KEYS, "band", "crs", "x", "y")
 _NAME_BYTES = 63
 
 
@@ -113,10 +114,10 @@ class _Load:
         digest = _digest(layer)
         if any(role == "districts" and known == digest for (role, _), known in self.known.items()):
             return
-        with self._step("districts", layer.table or layer.label):
+        with self._step("districts", layer.label):
             # A new study has no schema yet, and keeps a copy of its districts anyway.
             source = self._users_table(layer.table) if layer.table else "pg_temp.hexhaven_districts"
-            stored = None if layer.table else self._fill(Identifier(*source.split(".")), "districts", layer, None)
+            stored = None if layer.table else self._fill(Identifier(*source.split(".")), layer, None)
             options = _options(layer, digest, stored) | {"synthetic": self.study_file.synthetic}
             options.pop("loaded", None)
             if create:
@@ -148,8 +149,8 @@ class _Load:
                 digest := _digest(layer, self.boxes)
             ):
                 return
-        with self._step(role, layer.table or layer.label):
-            stored = None if layer.table else self._fill(Identifier(self.name, name), role, layer, self._region())
+        with self._step(role, layer.label):
+            stored = None if layer.table else self._fill(Identifier(self.name, name), layer, self._region())
             self._add(role, source, _options(layer, digest, stored), stored)
 
     def osm(self) -> None:
@@ -162,7 +163,8 @@ class _Load:
             digest = self.only in (None, "osm") and files.fingerprint(
                 extract.file, roles, self.boxes, sorted(classified)
             )
-        if not digest or {self.known[key] for key in present} == {digest}:
+        # An extract may have nothing for a role, so the number of sources that it gave is part of their fingerprint.
+        if not digest or {self.known[key] for key in present} == {f"{digest} {len(present)}"}:
             self.wanted |= present
             return
         from hexhaven.ingest import osm
@@ -174,7 +176,7 @@ class _Load:
             filled = osm.fill(connection, tables, extract.file, self._region(), set(classified), progress)
             for role, stored in filled.items():
                 self.wanted.add((role, sources[role]))
-                self._add(role, sources[role], _options(layer, digest, stored), stored)
+                self._add(role, sources[role], _options(layer, f"{digest} {len(filled)}", stored), stored)
 
     def remove_leftovers(self) -> None:
         """Remove the sources that the study file no longer gives. Those added in SQL stay."""
@@ -189,10 +191,10 @@ class _Load:
 
             store.drop_replaced(self.session.connection, self.name)
 
-    def _fill(self, table: Identifier, role: str, layer: Layer, region: "Region | None") -> "Stored":
+    def _fill(self, table: Identifier, layer: Layer, region: "Region | None") -> "Stored":
         from hexhaven.ingest import filling
 
-        return filling.fill(self.session.connection, table, role, layer, region, self.session.progress)
+        return filling.fill(self.session.connection, table, layer, region, self.session.progress)
 
     @contextmanager
     def _step(self, role: str, label: str) -> Iterator[None]:

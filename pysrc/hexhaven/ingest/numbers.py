@@ -27,11 +27,10 @@ _WRITTEN = re.compile(r"[$€£¥]? ?([+-]?)[$€£¥]?([.,]?\d(?:[\d.,' _]*\d)?
 _GROUPED = re.compile(r"\d*|[1-9]\d{0,2}(?:_\d{2,3})*_\d{3}")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _OTHER_MARK = {".": ",", ",": "."}
-_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PART = r"(\d+(?:[.,]\d+)?)"
 _ANGLE = re.compile(
-    rf"([nsew+-]?) ?{_PART}(?: ?(?:[°ºo˚d度:]|deg)| |-|$|(?=[nsew]))"
-    rf"(?: ?{_PART}(?: ?['m分:]| |-|$|(?=[nsew]))"
+    rf"([nsew+-]?) ?{_PART}(?: ?(?:[°o˚度:]|deg)| |-|$|(?=[nsew]))"
+    rf"(?: ?{_PART}(?: ?['分:]| |-|$|(?=[nsew]))"
     rf"(?: ?{_PART} ?(?:''|[\"秒])?)?)? ?([nsew]?)"
 )
 _HEMISPHERES = {"北緯": "n", "北纬": "n", "南緯": "s", "南纬": "s", "東経": "e", "東經": "e", "东经": "e", "西经": "w"}
@@ -151,6 +150,9 @@ def reads_one_way(texts: pa.Array) -> bool:
 
 
 def are_quantities(texts: pa.Array) -> bool:
-    """Whether a column holds only plain numbers, and none with a leading zero, which would make it a code."""
-    numeric = pc.and_not(pc.match_substring_regex(texts, _PLAIN), pc.match_substring_regex(texts, r"^0\d|^\d{16}"))
-    return pc.all(numeric).as_py() is not False
+    """Whether a column holds only numbers, and none that a leading zero or its length shows to be a code."""
+    if pc.any(pc.match_substring_regex(texts, r"^0\d|^\d{16}")).as_py():
+        return False
+    return plain(texts) is not None or all(
+        is_blank(text) or looks_numeric(text) for text in texts.unique().drop_null().to_pylist()
+    )

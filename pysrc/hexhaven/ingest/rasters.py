@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from rasterio.windows import Window
 
 from hexhaven.errors import BadData, InvalidArgument, NotFound, TooLarge, suggest
 from hexhaven.ingest import files, places
-from hexhaven.ingest.places import Region
+from hexhaven.ingest.places import Box, Region
 from hexhaven.ingest.source import Source
 
 TILE_PIXELS = 256
@@ -43,6 +45,10 @@ class _Window:
     def __and__(self, other: "_Window") -> "_Window":
         top, left = max(self.top, other.top), max(self.left, other.left)
         return _Window(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
+
+    def __or__(self, other: "_Window") -> "_Window":
+        top, left = min(self.top, other.top), min(self.left, other.left)
+        return _Window(top, left, max(self.bottom, other.bottom), max(self.right, other.right))
 
     def __len__(self) -> int:
         return (self.bottom - self.top) * (self.right - self.left)
@@ -137,11 +143,11 @@ class Mosaic:
         return crs
 
     def _on_grid(self, path: Path, raster: Any) -> _Window:
-        relative = ~self.transform * raster.transform
+        relative = ~self.transform @ raster.transform
         left, top = round(relative.c), round(relative.f)
         corners = [(0, 0), (raster.width, 0), (0, raster.height)]
         if self._crs(raster) != self.crs or any(
-            math.dist(relative * (x, y), (x + left, y + top)) > 0.01 for x, y in corners
+            math.dist(relative @ (x, y), (x + left, y + top)) > 0.01 for x, y in corners
         ):
             raise BadData(
                 f'"{path.name}" and "{self._files[0].path.name}" are not on one grid, so they do not make a mosaic',
@@ -169,21 +175,32 @@ class Mosaic:
             )
         return int(authority[1])
 
+    def _window(self, box: Box, spare: float) -> _Window:
+        """The pixels whose centres are in a box, or within `spare` pixels of it. None are if it is off the grid."""
+        x, y = np.array([~self.transform @ (x, y) for x in box[::2] for y in box[1::2]]).T
+        if not np.isfinite([x, y]).all():
+            return _Window(0, 0, 0, 0)
+        edges = (y.min() - spare, x.min() - spare, y.max() + spare, x.max() + spare)
+        return _Window(*(math.floor(edge + 0.5) for edge in edges))
+
     def _windows(self, region: Region | None) -> list[tuple[_Window, float]]:
         """The parts to read, each with the degrees that bring its longitudes back within ±180."""
-        edges = np.array([[f.window.top, f.window.left, f.window.bottom, f.window.right] for f in self._files])
-        whole = _Window(*edges[:, :2].min(axis=0).tolist(), *edges[:, 2:].max(axis=0).tolist())
+        whole = reduce(or_, (file.window for file in self._files))
         found = [] if region else [(whole, 0.0)]
         for box in region.boxes if region else ():
             west, south, east, north = box if self.srid == 4326 else places.project(self.crs.to_wkt(), box)
             for turn in (0, 360, -360) if self.crs.is_geographic else (0,):
-                x, y = np.array([~self.transform * (x + turn, y) for x in (west, east) for y in (south, north)]).T
-                if np.isfinite([x, y]).all():
-                    low, high = np.floor([y.min(), x.min()]), np.ceil([y.max(), x.max()])
-                    window = _Window(*map(int, low - _HALO_PIXELS), *map(int, high + _HALO_PIXELS)) & whole
-                    found += [(window, -float(turn))] if whole & _Window(*map(int, low), *map(int, high)) else []
+                window = self._window((west + turn, south, east + turn, north), 0.5) & whole
+                window = window and self._window((west + turn, south, east + turn, north), 0.5 + _HALO_PIXELS) & whole
+                if self.crs.is_geographic:
+                    window &= self._window((turn - 180, -270, turn + 180, 270), 0)
+                # The boxes on the two sides of the 180th meridian can share pixels.
+                for other in [other for other, shift in found if shift == -turn and other & window]:
+                    found.remove((other, -turn))
+                    window |= other
+                found += [(window, -turn)] if window else []
         if not any(window & file.window for window, _ in found for file in self._files):
-            corners = (*self.transform * (whole.left, whole.bottom), *self.transform * (whole.right, whole.top))
+            corners = (*self.transform @ (whole.left, whole.bottom), *self.transform @ (whole.right, whole.top))
             raise places.misses_study(self.source.label, f"It covers {places.describe(corners)}.", region)
         if (pixels := sum(len(window) for window, _ in found)) > MAX_PIXELS:
             raise TooLarge(
@@ -209,24 +226,20 @@ class Mosaic:
 
     def tiles(self, region: Region | None = None) -> Iterator[bytes]:
         """The part in a region, as PostGIS's well-known binary for rasters."""
-        srid, done = self.srid, list[_Window]()
+        srid = self.srid
         flags = _PIXEL_TYPES[self._dtype.name] | (0 if self._nodata is None else _HAS_NODATA)
         little = self._dtype.newbyteorder("<")
         band = bytes([flags]) + np.array(self._nodata or 0, little).tobytes()
         for window, shift in self._windows(region):
             for strip in window.pieces(TILE_PIXELS, _STRIP_PIXELS):
                 pixels = self._read(strip)
-                # The two sides of the 180th meridian can share pixels.
-                for earlier in done:
-                    pixels[:, *(strip & earlier).within(strip)] = self._nodata or 0
                 for tile in strip.pieces(TILE_PIXELS, TILE_PIXELS):
                     if any(tile & file.window for file in self._files):
-                        at = self.transform * Affine.translation(tile.left, tile.top)
+                        at = self.transform @ Affine.translation(tile.left, tile.top)
                         part = pixels[:, *tile.within(strip)].astype(little)
                         place = (at.a, at.e, at.c + shift, at.f, at.b, at.d)
                         header = struct.pack("<BHH6diHH", 1, 0, len(part), *place, srid, *part.shape[:0:-1])
                         yield header + b"".join(band + values.tobytes() for values in part)
-            done.append(window)
 
     def array(self, region: Region | None = None) -> tuple[NDArray[np.float64], Affine]:
         """The part in a region as one array with NaN for no data, and the transform of its corner."""
@@ -234,4 +247,4 @@ class Mosaic:
         window = (windows if len(windows) == 1 else self._windows(None))[0][0]
         pixels = self._read(window)[0]
         values = np.where(pixels == self._nodata, np.nan, pixels).astype(float)
-        return values, self.transform * Affine.translation(window.left, window.top)
+        return values, self.transform @ Affine.translation(window.left, window.top)

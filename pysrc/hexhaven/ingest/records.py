@@ -110,7 +110,9 @@ class Records:
                 for row, text in _prose(columns[n], np.isnan(values[n]) & keep):
                     first_prose.setdefault(n, text)
                     reason = f'{key} "{text[:60]}" is not a number, so it counts as unknown'
-                    raw.issues.append(Issue(raw.rows[row], "flagged", reason, placed.wkb[row].as_py() if placed else None))
+                    raw.issues.append(
+                        Issue(raw.rows[row], "flagged", reason, placed.wkb[row].as_py() if placed else None)
+                    )
             values |= {n: self._numbers(n, columns) for n in quantities}
             named = {
                 name: pa.array(values[n], from_pandas=True) if n in values else columns[n]
@@ -132,7 +134,7 @@ class Records:
 
     def _quantities(self) -> set[int]:
         """The columns of a text file that SQL expressions may compare as numbers. It costs a pass over the file."""
-        found = set() if self.dataset.typed else self.columns.mentioned - set(self.columns.found.values())
+        found = set() if self.dataset.typed else self.columns.compared - self._number_keys.keys()
         filled: set[int] = set()
         for raw in self.dataset.batches(None) if found else ():
             found = {n for n in found if numbers.are_quantities(raw.columns[n])}
@@ -166,14 +168,14 @@ class Records:
             raw.issues.append(Issue(raw.rows[row], "repaired", "a ring was not closed", placed.wkb[row].as_py()))
         return possible
 
-    def _numbers(self, n: int, columns: list[pa.Array], key: str | None = None) -> Floats:
+    def _numbers(self, n: int, columns: list[pa.Array], key: str = "") -> Floats:
         column = columns[n]
         values = numbers.plain(column)
         mark = self.source.decimal or self._marks.get(n)
         if values is not None and (column.type != pa.string() or mark == "." or numbers.reads_one_way(column)):
             return np.where(np.isfinite(values), values, np.nan)
-        mark = self.source.decimal or self._mark(n, columns, key in self.source.count_keys)
-        return _each(column, partial(numbers.number, decimal=mark, unit=self.source.given().get("unit")))
+        mark = self.source.decimal or self._mark(n, columns, self.source.counts_people(key))
+        return _each(column, partial(numbers.number, decimal=mark, unit=self.source.unit_of(key)))
 
     def _mark(self, n: int, columns: list[pa.Array], counts: bool) -> str:
         texts = columns[n].unique().drop_null().to_pylist()

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from hexhaven import roles
 from hexhaven.errors import InvalidArgument
 
 Text = Annotated[str, Field(min_length=1)]
@@ -15,7 +16,10 @@ Band = Annotated[int, Field(ge=1, strict=True)] | Text
 NUMBER_KEYS = {"value", "population", "capacity", "hit", "height", "area", "cost"}
 COLUMN_KEYS = NUMBER_KEYS | {"x", "y", "id", "name", "class", "district", "time", "bridge", "tunnel", "walkable"}
 
-_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")+)"|([^\W\d]\w*)""")
+_SQL_TOKEN = re.compile(
+    r"""'(?:[^']|'')*'|(?:"((?:[^"]|"")+)"|([^\W\d]\w*))(?=(\s*(?:not\s+)?(?:i?like|similar|!?~|\|\||::text))?)""",
+    re.IGNORECASE,
+)
 
 
 def is_url(file: str) -> bool:
@@ -74,14 +78,29 @@ class Source(Spec):
         """The columns that the file must have, by the key that names each."""
         return {key: name for key, name in self.given().items() if key in COLUMN_KEYS and isinstance(name, str)}
 
+    def usual_columns(self) -> dict[str, roles.Field]:
+        """The keys that are not set, and whose columns are then looked for by their usual names."""
+        return {}
+
+    def counts_people(self, key: str) -> bool:
+        return key in self.count_keys
+
+    def unit_of(self, key: str) -> str | None:
+        """The unit of the bare numbers in a key's column, if it is not the standard one."""
+        return self.given().get("unit")
+
     def bands(self) -> dict[str, int | str | None]:
         """The bands of a raster to read, by the key that names each."""
         return {key: self.given()[key] for key in ("red", "nir") if key in self.given()} or {"band": self.band}
 
-    def mentioned(self) -> list[str]:
-        """The names in its SQL expressions, as PostgreSQL reads them. Some may be columns."""
-        tokens = (token for key in ("where", "usable") for token in _SQL_TOKEN.findall(self.given().get(key, "")))
-        return [quoted.replace('""', '"') or bare.lower() for quoted, bare in tokens if quoted or bare]
+    def mentioned(self) -> dict[str, bool]:
+        """The names in its SQL expressions, as PostgreSQL reads them, and whether each is plainly used as text."""
+        names: dict[str, bool] = {}
+        for key in ("where", "usable"):
+            for quoted, bare, text_operator in _SQL_TOKEN.findall(self.given().get(key, "")):
+                if name := quoted.replace('""', '"') or bare.lower():
+                    names[name] = names.get(name) or bool(text_operator)
+        return names
 
     @property
     def has_places(self) -> bool:

@@ -6,102 +6,17 @@ import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from hexhaven import roles
 from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import files
 from hexhaven.ingest.events import EventSpec
-from hexhaven.ingest.source import Band, File, Source, Spec, Text, is_url
-
-
-class Layer(Source):
-    table: Text | None = None
-    where: Text | None = None
-    geom: Text | None = None
-    extent: tuple[float, float, float, float] | None = None
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if (self.file is None) == (self.table is None):
-            raise ValueError('needs either "file" or "table"')
-        given = self.given()
-        for first, second in (("x", "y"), ("red", "nir")):
-            if (first in given) != (second in given):
-                raise ValueError(f'needs both "{first}" and "{second}", or neither')
-        for key in ("layer", "encoding", "decimal") if self.table else ("geom",):
-            if key in given:
-                raise ValueError(f'reads a {"table" if self.table else "file"}, so "{key}" does not apply')
-        return self
-
-
-class Districts(Layer):
-    id: Text | None = None
-    name: Text | None = None
-    population: Text | None = None
-    max_cells: int | None = Field(None, gt=0)
-
-
-class Measure(Layer):
-    value: Text | None = None
-    unit: Text | None = None
-    district: Text | None = None
-
-
-class Population(Measure):
-    count_keys = frozenset({"value"})
-
-
-class Ndvi(Measure):
-    red: Band | None = None
-    nir: Band | None = None
-
-
-class Feature(Measure):
-    statistic: Text | None = None
-
-
-class Shelters(Layer):
-    name: Text | None = None
-    capacity: Text | None = None
-    area: Text | None = None
-    unit: Text | None = None
-    district: Text | None = None
-    usable: Text | None = None
-
-    @property
-    def has_places(self) -> bool:
-        return True
-
-
-class Classed(Layer):
-    class_: Text | None = Field(None, alias="class")
-
-
-class Roads(Classed):
-    bridge: Text | None = None
-    tunnel: Text | None = None
-    walkable: Text | None = None
-
-
-class Buildings(Layer):
-    height: Text | None = None
-    unit: Text | None = None
-
-
-class Hazards(Layer):
-    name: Text | None = None
-
-
-class Candidates(Classed):
-    name: Text | None = None
-    capacity: Text | None = None
-    area: Text | None = None
-    unit: Text | None = None
-    cost: Text | None = None
-
+from hexhaven.ingest.layer import Layer
+from hexhaven.ingest.source import File, Source, Spec, Text, is_url
 
 OsmRole = Literal["roads", "buildings", "pois", "rivers", "candidates"]
 
@@ -111,8 +26,7 @@ class Osm(Spec):
     roles: list[OsmRole] | None = None
 
 
-L = TypeVar("L")
-OneOrMore = Annotated[list[L], BeforeValidator(lambda tables: [tables] if isinstance(tables, dict) else tables)]
+Layers = Annotated[list[Layer], BeforeValidator(lambda tables: [tables] if isinstance(tables, dict) else tables)]
 
 
 class StudyFile(BaseModel):
@@ -121,26 +35,33 @@ class StudyFile(BaseModel):
     name: Annotated[Text, AfterValidator(partial(unicodedata.normalize, "NFC"))]
     resolution: int = Field(9, ge=0, le=15, strict=True)
     synthetic: bool = False
-    districts: Districts
-    population: Annotated[OneOrMore[Population], Field(min_length=1)]
-    shelters: OneOrMore[Shelters] = []
-    elevation: OneOrMore[Measure] = []
-    roads: OneOrMore[Roads] = []
-    buildings: OneOrMore[Buildings] = []
-    pois: OneOrMore[Classed] = []
-    faults: OneOrMore[Layer] = []
-    rivers: OneOrMore[Layer] = []
-    ndvi: OneOrMore[Ndvi] = []
-    gdp: OneOrMore[Measure] = []
-    vs30: OneOrMore[Measure] = []
-    hazards: OneOrMore[Hazards] = []
-    candidates: OneOrMore[Candidates] = []
-    features: dict[str, OneOrMore[Feature]] = {}
+    districts: Layer
+    population: Annotated[Layers, Field(min_length=1)]
+    shelters: Layers = []
+    elevation: Layers = []
+    roads: Layers = []
+    buildings: Layers = []
+    pois: Layers = []
+    faults: Layers = []
+    rivers: Layers = []
+    ndvi: Layers = []
+    gdp: Layers = []
+    vs30: Layers = []
+    hazards: Layers = []
+    candidates: Layers = []
+    features: dict[str, Layers] = {}
     osm: Osm | None = None
     events: dict[str, EventSpec] = {}
     plans: dict[str, dict[str, Any]] = {}
 
     _path: Path = Path("study.toml")
+
+    @model_validator(mode="after")
+    def _give_roles(self) -> Self:
+        for role, layers in {"districts": [self.districts], **self.layers()}.items():
+            for layer in layers:
+                layer.take(role)
+        return self
 
     @property
     def path(self) -> Path:
@@ -148,9 +69,9 @@ class StudyFile(BaseModel):
 
     def layers(self) -> dict[str, list[Layer]]:
         """The sources of each role that has any, apart from the districts and the OSM extract."""
-        roles = {role: sources for role, sources in self if isinstance(sources, list)}
-        roles |= {f"features.{name}": sources for name, sources in self.features.items()}
-        return {role: sources for role, sources in roles.items() if sources}
+        found = {role: sources for role, sources in self if isinstance(sources, list)}
+        found |= {f"features.{name}": sources for name, sources in self.features.items()}
+        return {role: sources for role, sources in found.items() if sources}
 
     def osm_roles(self) -> list[str]:
         """The roles that the extract fills: by default those with no source of their own, or they would count twice."""
@@ -167,7 +88,8 @@ def read(path: Path | str) -> StudyFile:
     with files.text_lines(path, None, hint="Save it as UTF-8.") as lines:
         text = "".join(line.rstrip("\r\n") + "\n" for line in lines)
     try:
-        study_file = StudyFile.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
+        with files.blamed_on(path.name):
+            study_file = StudyFile.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})
     except tomllib.TOMLDecodeError as error:
         raise InvalidArgument(
             f'"{path.name}" is not valid TOML',
@@ -185,7 +107,7 @@ def read(path: Path | str) -> StudyFile:
             with files.blamed_on(f"{path.name}: [{key}]"):
                 files.locate_all(str(file))
                 if isinstance(table, Source):
-                    _check_columns(table)
+                    _check_columns(key, table)
     return study_file
 
 
@@ -201,13 +123,13 @@ def _tables(value: Any, key: str) -> Iterator[tuple[str, BaseModel]]:
             yield from _tables(inner, key)
 
 
-def _check_columns(source: Source) -> None:
+def _check_columns(place: str, source: Source) -> None:
     """Open the file, unless it has passed with these keys before: its readers are slow to import."""
-    passed = files.cache_folder("checked") / files.fingerprint(source.file, type(source).__name__, source.given())
+    passed = files.cache_folder("checked") / files.fingerprint(source.file, place, source.given())
     if passed.exists():
         return
     is_raster = files.is_raster(source.location)
-    if is_raster and isinstance(source, Layer) and not isinstance(source, Measure):
+    if is_raster and isinstance(source, Layer) and "band" not in roles.find(source.role).keys:
         raise InvalidArgument(f"{source.label} is a raster, and this role takes points, lines or areas")
     for key in [*source.columns(), "where", "encoding", "decimal"] if is_raster else ["band", "red"]:
         if key in source.given():

@@ -44,13 +44,13 @@ def of(connection: psycopg.Connection, study: str, changed: set[str]) -> Loaded:
         SELECT role, sources, rows,
             (SELECT coalesce(json_object_agg(action, n ORDER BY action), '{}') FROM (
                 SELECT action, count(*) AS n FROM hexhaven.data_issues AS i
-                WHERE i.study = s.name AND i.role = l.role GROUP BY action) AS counted),
-            CASE WHEN ST_Covers(coverage, area) THEN 1 ELSE ST_Area(ST_Intersection(coverage, area)) / ST_Area(area) END
-        FROM hexhaven._studies AS s, LATERAL (
-            SELECT role, array_agg(coalesce(options ->> 'file', source) ORDER BY id) AS sources, min(id) AS id,
-                sum((options #>> '{fingerprint,rows}')::bigint)::bigint AS rows, ST_Union(coverage) AS coverage
-            FROM hexhaven.layers WHERE study = s.name GROUP BY role) AS l
-        WHERE s.name = %s ORDER BY l.id
+                WHERE i.study = l.study AND i.role = l.role GROUP BY action) AS counted),
+            (SELECT share FROM hexhaven.layer_coverage AS c WHERE c.study = l.study AND c.role = l.role)
+        FROM (
+            SELECT study, role, array_agg(coalesce(options ->> 'file', source) ORDER BY id) AS sources, min(id) AS id,
+                sum((options #>> '{fingerprint,rows}')::bigint)::bigint AS rows
+            FROM hexhaven.layers WHERE study = %s GROUP BY study, role) AS l
+        ORDER BY role <> 'districts', id
         """,
         (study,),
     )

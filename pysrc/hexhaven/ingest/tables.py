@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, time
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from zipfile import is_zipfile
 
@@ -77,7 +77,7 @@ def workbook(source: Source, path: Path, member: str | None) -> Dataset:
         files.members(path, content)
     content.seek(0)
     try:
-        book = CalamineWorkbook.from_filelike(content)
+        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
     except CalamineError as error:
@@ -107,6 +107,7 @@ def _cell_text(value: object) -> str:
 def _named(rows: list[Row], source: Source) -> list[int]:
     """For each row, how many of the column names that the study file gives, or that coordinates have, it holds."""
     wanted = set(map(bare_name, source.columns().values()))
+    wanted |= {bare_name(name) for field in source.usual_columns().values() for name in field.usual}
     wanted |= set(chain(*DEGREES, *GRID, WKT)) if source.has_places else set()
     return [len(wanted.intersection(bare_name(cell) for cell in row if 0 < len(cell) < 200)) for row in rows]
 
@@ -128,9 +129,11 @@ def _header_rows(sample: list[Row], source: Source) -> tuple[int, int, int]:
         first -= 1
     end = main + 1
     # A name that the study file gives may be in a lower row, even one of numbers, as years are.
+    header = [set(map(bare_name, row)) - {""} for row in sample[: main + _MAX_HEADER_ROWS]]
     for name in map(bare_name, source.columns().values()):
-        rows = (n for n in range(first, min(main + _MAX_HEADER_ROWS, len(sample))) if name in map(bare_name, sample[n]))
-        end = max(end, next(rows, main) + 1)
+        spans = {"", *header[main]}
+        found = (n for n in range(first, len(header)) if any(name == a + b for a in spans for b in header[n]))
+        end = max(end, next(found, main) + 1)
     while end < len(sample) and end - main < _MAX_HEADER_ROWS and _heads(sample[end], sample[end + 1 :]):
         end += 1
     return first, main, end
@@ -150,17 +153,17 @@ def _heads(row: Row, below: list[Row]) -> bool:
 def _headings(header: list[Row], main: int) -> list[list[str]]:
     width = max(map(len, header[main:]))
     levels = [[" ".join(cell.split()) for cell in row[:width]] + [""] * (width - len(row)) for row in header]
+    columns = [list(cells) for cells in zip(*levels, strict=True)]
+    # A heading that spans columns is written once, over the first of them.
+    for left, cells in pairwise(columns):
+        blanks = next((level for level, cell in enumerate(cells) if cell), 0)
+        cells[:blanks] = left[:blanks]
+    uses = Counter(cells[main] for cells in columns)
     headings = []
-    spanning = [""] * len(levels)
-    for cells in zip(*levels, strict=True):
-        # A heading that spans columns is written once, over the first of them.
-        for level, cell in enumerate(cells):
-            if cell or any(cells[:level]) or not any(cells[level:]):
-                spanning[level] = cell
-        path = list(dict.fromkeys(filter(None, spanning)))
+    for cells in columns:
+        path = list(dict.fromkeys(filter(None, cells)))
         runs = [" ".join(path[start:stop]) for start in range(len(path)) for stop in range(len(path), start, -1)]
-        own = cells[main] if cells[main] and levels[main].count(cells[main]) == 1 else " ".join(path)
-        headings.append([own, *runs])
+        headings.append([cells[main] if cells[main] and uses[cells[main]] == 1 else " ".join(path), *runs])
     return headings
 
 

@@ -91,7 +91,7 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
 
 def _check_whole(path: Path, member: str | None) -> None:
     """GDAL reads a shapefile that has lost its end, or its table, as far as it goes."""
-    folder = zipfile.Path(path, member).parent if member else path.parent
+    folder: Any = zipfile.Path(path, member).parent if member else path.parent
     stem = Path(member or path).stem
     parts = {part.name.lower()[-4:]: part for part in folder.iterdir() if part.name[:-4] == stem}
     for ending in (".shp", ".shx", ".dbf"):

@@ -1,14 +1,15 @@
 """Bringing a study in line with its study file, in one transaction. The readers are imported only if there is work."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from psycopg.sql import Identifier
 from psycopg.types.json import Jsonb
 
-from hexhaven.errors import AlreadyExists, InvalidArgument, NotAllowed, NotFound, suggest
-from hexhaven.ingest import files, summary
+from hexhaven.errors import AlreadyExists, InvalidArgument, NotFound, suggest
+from hexhaven.ingest import access, files, summary
 from hexhaven.ingest.layer import FILE_KEYS, Layer
 from hexhaven.ingest.study_file import StudyFile
 from hexhaven.ingest.summary import Loaded
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from hexhaven.ingest.store import Stored
 
 _READING_KEYS = (*FILE_KEYS, "band", "crs", "x", "y")
+_DISTRICTS = "pg_temp.hexhaven_districts"
 _NAME_BYTES = 63
 
 
@@ -31,11 +33,17 @@ def load_study(session: "Session", study_file: StudyFile, only: str | None = Non
     if only is not None and only not in names:
         raise NotFound(f'{study_file.path.name} has no layer "{only}"', hint=suggest(only, names))
     load = _Load(session, study_file, only)
-    with session.connection.transaction():
-        load.lock()
+    connection = session.connection
+    with connection.transaction():
+        load.find_users_tables()
+        access.use_extensions_only(connection)
+        # Another load may be making this study, which then has no lock of its own yet.
+        load.run("SELECT pg_advisory_xact_lock(hashtextextended('hexhaven load ' || %s, 0))", study_file.name)
         if replace:
             load.run("SELECT hex_drop_study(name) FROM hexhaven.studies WHERE name = %s", study_file.name)
-        with load.study():
+        exists = load.check_same_study()
+        with access.acting_as(connection, access.owner_of(connection, study_file.name)) if exists else nullcontext():
+            load.districts(create=not exists)
             for role, layers in study_file.layers().items():
                 for position, layer in enumerate(layers, 1):
                     load.layer(role, position, layer)
@@ -50,52 +58,38 @@ class _Load:
         self.known: dict[tuple[str, str], str] = {}  # the fingerprints of layers from a study file, by role and source
         self.wanted: set[tuple[str, str]] = set()
         self.changed: set[str] = set()
+        self.tables: dict[str, str] = {}  # the qualified name of each `table`
         self.boxes: list[tuple[Any, ...]] = []
 
     def run(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         cursor = self.session.connection.execute(query.encode(), parameters)
         return cursor.fetchall() if cursor.description else []
 
-    def lock(self) -> None:
-        """Wait for another load of this study, which may be making it."""
-        if not self.run("SELECT 1 FROM pg_extension WHERE extname = 'hexhaven'"):
-            raise NotFound("Hexhaven is not installed in this database", hint="Run hexhaven setup --db URL.")
-        self.run("SELECT pg_advisory_xact_lock(hashtextextended('hexhaven load ' || %s, 0))", self.name)
-        self.run(
-            """
-            SELECT set_config('search_path', concat_ws(', ', nullif(nullif(current_setting('search_path'), ''), '""'),
-                string_agg(DISTINCT extnamespace::regnamespace::text, ', ')), true)
-            FROM pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster')
-            """
+    def find_users_tables(self) -> None:
+        """This is the one use of the caller's own search path."""
+        query = (
+            "SELECT format('%%s.%%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = to_regclass(%s)"
         )
+        for layer in chain([self.study_file.districts], *self.study_file.layers().values()):
+            if layer.table:
+                if not (found := self.run(query, layer.table)):
+                    problem = f"[{layer.role}]: table {layer.table} does not exist"
+                    raise NotFound(problem, hint="Write it as in SQL, with its schema.")
+                self.tables[layer.table] = found[0][0]
 
-    @contextmanager
-    def study(self) -> Iterator[None]:
-        """Make the study or check the one that is there, and act as its owner, whose tables these are."""
-        [(caller,)] = self.run("SELECT current_setting('role')")
-        found = self.run("SELECT owner, resolution, synthetic FROM hexhaven.studies WHERE name = %s", self.name)
-        for owner, resolution, synthetic in found:
-            if self.run("SELECT pg_has_role(%s, 'MEMBER')", owner) != [(True,)]:
-                raise NotAllowed(f'must be owner of study "{self.name}"', detail=f'It belongs to role "{owner}".')
-            self.run("SELECT set_config('role', %s, true)", owner)
-            self._check_same_study(resolution, synthetic)
-        if not found or self.only in (None, "districts"):
-            self._districts(create=not found)
-        self.boxes = self.run(_BOXES, self.name)
-        yield
-        self.run("SELECT set_config('role', %s, true)", caller)
-
-    def _check_same_study(self, resolution: int, synthetic: bool) -> None:
+    def check_same_study(self) -> bool:
+        """Whether the study exists. Raises if one of its name does, and this file cannot bring it up to date."""
+        found = self.run("SELECT resolution, synthetic FROM hexhaven.studies WHERE name = %s", self.name)
         query = "SELECT role, source, options #>> '{fingerprint,digest}' FROM hexhaven.layers WHERE study = %s"
         self.known = {(role, source): digest for role, source, digest in self.run(query, self.name) if digest}
-        if not self.known:
-            raise self._clash("was not made from a study file")
-        if resolution != self.study_file.resolution:
-            raise self._clash(f"has resolution {resolution}, and the study file asks for {self.study_file.resolution}")
-        if synthetic != self.study_file.synthetic:
-            raise self._clash(
-                "is synthetic, and this one is not" if synthetic else "is real, and this one is synthetic"
-            )
+        for resolution, synthetic in found:
+            if not self.known:
+                raise self._clash("was not made from a study file")
+            if resolution != self.study_file.resolution:
+                raise self._clash(f"has resolution {resolution}, where the study file has {self.study_file.resolution}")
+            if synthetic != self.study_file.synthetic:
+                raise self._clash("is synthetic, unlike this one" if synthetic else "is real, unlike this one")
+        return bool(found)
 
     def _clash(self, difference: str) -> AlreadyExists:
         return AlreadyExists(
@@ -109,39 +103,39 @@ class _Load:
 
         return filling.around(places.Region(tuple(self.boxes)), self.study_file.resolution)
 
-    def _districts(self, create: bool) -> None:
+    def districts(self, create: bool) -> None:
         layer = self.study_file.districts
         digest = _digest(layer)
-        if any(role == "districts" and known == digest for (role, _), known in self.known.items()):
-            return
-        with self._step("districts", layer.label):
-            # A new study has no schema yet, and keeps a copy of its districts anyway.
-            source = self._users_table(layer.table) if layer.table else "pg_temp.hexhaven_districts"
-            stored = None if layer.table else self._fill(Identifier(*source.split(".")), layer, None)
-            options = _options(layer, digest, stored) | {"synthetic": self.study_file.synthetic}
-            options.pop("loaded", None)
-            if create:
-                arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
-                self.run("SELECT hex_create_study(%s, %s::regclass, %s, %s)", *arguments)
-            else:
-                self._check_same_place(source if stored else None)
-                self.run("SELECT hex_add_layer(%s, 'districts', %s::regclass, %s)", self.name, source, Jsonb(options))
-            [(kept,)] = self.run(
-                "SELECT min(source) FROM hexhaven.layers WHERE (study, role) = (%s, 'districts')", self.name
-            )
-            self._loaded("districts", kept, stored)
-            self.run("DROP TABLE IF EXISTS pg_temp.hexhaven_districts")
+        changed = digest not in (known for (role, _), known in self.known.items() if role == "districts")
+        if create or (changed and self.only in (None, "districts")):
+            with self._step("districts", layer.label):
+                self._set_districts(layer, digest, create)
+        self.boxes = self.run(_BOXES, self.name)
 
-    def _check_same_place(self, districts: str | None) -> None:
-        query = f"SELECT 1 FROM hexhaven._studies AS s, {districts} AS d WHERE s.name = %s AND s.area && d.geom LIMIT 1"
-        if districts and not self.run(query, self.name):
-            raise self._clash("lies somewhere else")
+    def _set_districts(self, layer: Layer, digest: str, create: bool) -> None:
+        # A new study has no schema yet, and keeps a copy of its districts anyway.
+        source = self.tables[layer.table] if layer.table else _DISTRICTS
+        stored = None if layer.table else self._fill(Identifier(*_DISTRICTS.split(".")), layer, None)
+        options = _options(layer, digest, stored) | {"synthetic": self.study_file.synthetic, "loaded": None}
+        if create:
+            arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
+            self.run("SELECT hex_create_study(%s, %s::regclass, %s, %s)", *arguments)
+        else:
+            [(before,)] = self.run("SELECT area FROM hexhaven._studies WHERE name = %s", self.name)
+            self.run("SELECT hex_add_layer(%s, 'districts', %s::regclass, %s)", self.name, source, Jsonb(options))
+            overlap = "SELECT 1 FROM hexhaven._studies WHERE name = %s AND ST_Relate(area, %s::geometry, '2********')"
+            if not self.run(overlap, self.name, before):
+                raise self._clash("lies somewhere else")
+        [(kept,)] = self.run("SELECT source FROM hexhaven.layers WHERE study = %s AND role = 'districts'", self.name)
+        self._loaded("districts", kept, stored)
+        if stored:
+            self.run(f"DROP TABLE {_DISTRICTS}")
 
     def layer(self, role: str, position: int, layer: Layer) -> None:
         kind, _, feature = role.partition(".")
         name = "_".join(filter(None, ("source", kind, str(position) if position > 1 else "", feature)))
         with files.blamed_on(f"[{role}]"):
-            source = self._users_table(layer.table) if layer.table else self._own_table(name)
+            source = self.tables[layer.table] if layer.table else self._own_table(name)
             if (role, source) in self.wanted:
                 raise InvalidArgument(f"table {source} is given twice", hint='Join the two "where" keys with OR.')
             self.wanted.add((role, source))
@@ -198,8 +192,7 @@ class _Load:
 
     @contextmanager
     def _step(self, role: str, label: str) -> Iterator[None]:
-        # The study's lock, which keeps a refresh from reading half a load.
-        self.run("UPDATE hexhaven._studies SET changed_at = now() WHERE name = %s", self.name)
+        access.lock(self.session.connection, self.name)
         with self.session.step(f"Load {role} from {label}"), files.blamed_on(f"[{role}]"):
             yield
 
@@ -222,14 +215,6 @@ class _Load:
         if self.run(f"SELECT 1 WHERE to_regclass(%s) IS NOT NULL AND NOT EXISTS ({ours})", source, self.name, name):
             raise AlreadyExists(f'{source} is in the way of study "{self.name}"', hint="Rename it or move it.")
         return str(source)
-
-    def _users_table(self, table: str) -> str:
-        query = (
-            "SELECT format('%%s.%%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = to_regclass(%s)"
-        )
-        for (source,) in self.run(query, table):
-            return str(source)
-        raise NotFound(f"table {table} does not exist", hint="Write it as in SQL, with its schema.")
 
 
 # One box, or one on each side of the 180th meridian. They are rounded outwards, so a small edit reloads nothing else.

@@ -77,9 +77,9 @@ def workbook(source: Source, path: Path, member: str | None) -> Dataset:
         files.members(path, content)
     content.seek(0)
     try:
-        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(content)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except CalamineError as error:
         raise files.damaged(path, error) from None
 
@@ -87,7 +87,7 @@ def workbook(source: Source, path: Path, member: str | None) -> Dataset:
         # The rows start at the top of the sheet, and the columns at the first that is used.
         return (list(map(_cell_text, row)) for row in sheets[name].iter_rows())
 
-    names = list(sheets)
+    names = [name for name in names if sheets[name].height]
     if source.layer is None:
         # A sheet of notes beside the data is no choice to make: it lacks the columns.
         named = {name: max(_named(list(islice(rows(name), _SAMPLE_ROWS)), source)) for name in names}

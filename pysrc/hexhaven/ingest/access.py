@@ -1,0 +1,49 @@
+"""Changing a study from the client: with its owner's rights, and with none of its owner's code on the search path."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from psycopg import Connection
+
+from hexhaven.errors import NotAllowed, NotFound
+
+
+def use_extensions_only(connection: Connection) -> None:
+    """Until the transaction ends, find names only in the extensions' schemas, wherever those are.
+
+    The usual path has "$user" on it, where a study's owner could put a function that takes back the caller's rights.
+    """
+    found = connection.execute(
+        """
+        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), true)
+        FROM pg_catalog.pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster', 'h3')
+        HAVING bool_or(extname = 'hexhaven')
+        """
+    )
+    if found.fetchone() is None:
+        raise NotFound("Hexhaven is not installed in this database", hint="Run hexhaven setup --db URL.")
+
+
+@contextmanager
+def acting_as(connection: Connection, role: str) -> Iterator[str]:
+    """Gives the role to go back to. Use it in a transaction."""
+    [(before,)] = connection.execute("SELECT current_setting('role')")
+    connection.execute("SELECT set_config('role', %s, true)", (role,))
+    yield before
+    connection.execute("SELECT set_config('role', %s, true)", (before,))
+
+
+def owner_of(connection: Connection, study: str) -> str:
+    """The study's owner, if the caller may act as that role."""
+    query = "SELECT owner, pg_has_role(owner, 'MEMBER') FROM hexhaven.studies WHERE name = %s"
+    found = connection.execute(query, (study,)).fetchone()
+    if found is None:
+        raise NotFound(f'study "{study}" does not exist', hint="Load it first with hexhaven load.")
+    if not found[1]:
+        raise NotAllowed(f'must be owner of study "{study}"', detail=f'It belongs to role "{found[0]}".')
+    return str(found[0])
+
+
+def lock(connection: Connection, study: str) -> None:
+    """Take the study's lock until the transaction ends. Other writers wait for it, and readers do not."""
+    connection.execute("UPDATE hexhaven._studies SET changed_at = now() WHERE name = %s", (study,))

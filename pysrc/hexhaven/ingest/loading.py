@@ -121,11 +121,12 @@ class _Load:
             arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
             self.run("SELECT hex_create_study(%s, %s::regclass, %s, %s)", *arguments)
         else:
-            [(before,)] = self.run("SELECT area FROM hexhaven._studies WHERE name = %s", self.name)
-            self.run("SELECT hex_add_layer(%s, 'districts', %s::regclass, %s)", self.name, source, Jsonb(options))
-            overlap = "SELECT 1 FROM hexhaven._studies WHERE name = %s AND ST_Relate(area, %s::geometry, '2********')"
-            if not self.run(overlap, self.name, before):
+            overlap = f"SELECT 1 FROM hexhaven._studies AS s, {_DISTRICTS} AS d WHERE s.name = %s AND s.area && d.geom"
+            if stored and not self.run(overlap, self.name):
                 raise self._clash("lies somewhere else")
+            self.run("SELECT hex_add_layer(%s, 'districts', %s::regclass, %s)", self.name, source, Jsonb(options))
+            # The other layers were cut to the old area.
+            self.only = None
         [(kept,)] = self.run("SELECT source FROM hexhaven.layers WHERE study = %s AND role = 'districts'", self.name)
         self._loaded("districts", kept, stored)
         if stored:

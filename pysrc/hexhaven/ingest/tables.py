@@ -134,9 +134,17 @@ def _header_rows(sample: list[Row], source: Source) -> tuple[int, int, int]:
         spans = {"", *header[main]}
         found = (n for n in range(first, len(header)) if any(name == a + b for a in spans for b in header[n]))
         end = max(end, next(found, main) + 1)
-    while end < len(sample) and end - main < _MAX_HEADER_ROWS and _heads(sample[end], sample[end + 1 :]):
+    while end < min(len(sample), main + _MAX_HEADER_ROWS) and (
+        _divides(sample[end], sample[end - 1]) or _heads(sample[end], sample[end + 1 :])
+    ):
         end += 1
     return first, main, end
+
+
+def _divides(row: Row, above: Row) -> bool:
+    """Whether a row has the look of merged cells: blank under the first heading, and filled under a gap after one."""
+    filled = [(bool(upper.strip()), bool(lower.strip())) for upper, lower in zip(above, row, strict=False)]
+    return filled[:1] == [(True, False)] and ((True, True), (False, True)) in pairwise(filled)
 
 
 def _heads(row: Row, below: list[Row]) -> bool:

@@ -6,7 +6,7 @@ Parameters are `$1`, `$2` and so on. A dict arrives as JSON text and a NumPy arr
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
@@ -50,12 +50,16 @@ def from_json(text: str | None) -> Any:
     return None if text is None else orjson.loads(text)
 
 
+def array_text(numbers: NDArray[Any]) -> str:
+    """An array literal, with NULL for NaN. PL/Python is ten times slower, as it calls str() on each element."""
+    return "{" + to_json(np.ascontiguousarray(numbers))[1:-1] + "}"
+
+
 def _parameter(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":
             return value.tolist()
-        # Ten times faster than PL/Python's conversion of a list, which calls str() on each element.
-        return "{" + to_json(np.ascontiguousarray(value))[1:-1] + "}"
+        return array_text(value)
     if isinstance(value, np.generic):
         return value.item()
     return to_json(value) if isinstance(value, dict) else value
@@ -99,10 +103,10 @@ def value(sql: str, *parameters: Any) -> Any:
     return None if first is None else next(iter(first.values()))
 
 
-def batches(sql: str, *parameters: Any, size: int) -> Iterator[list[Row]]:
-    """The rows of a query, at most `size` at a time."""
+def batches(sql: str, *parameters: Any, size: int | Callable[[], int]) -> Iterator[list[Row]]:
+    """The rows of a query, at most `size` at a time. A function is asked before each batch."""
     cursor = plpy.cursor(*_bind(sql, parameters))
-    while batch := list(cursor.fetch(size)):
+    while batch := cursor.fetch(size() if callable(size) else size)[:]:
         yield batch
     cursor.close()
 

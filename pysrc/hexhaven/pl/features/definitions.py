@@ -1,0 +1,222 @@
+"""The SQL of each feature. Features that come from one zonal call form a group, and are recomputed together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hexhaven.errors import InvalidArgument, suggest
+from hexhaven.pl import db, layers
+from hexhaven.pl.features import population
+from hexhaven.pl.studies import Study
+
+POI_CLASSES = ("residential", "commerce", "industry", "government", "company", "hazardous", "evacuation", "park")
+_NEAR_POIS = ("school", "community_centre")
+_NEAR_M = 1000
+_SAMPLE_REACH_M = 50_000
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    sql: str  # On the cell `c` and its row `@` of the group's query, which may be missing
+    comment: str
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    role: str
+    rows: str | None  # A query for `id` and figures, grouped by `id`; None without the layer
+    features: list[Feature]
+
+
+def select(study: Study, groups: list[Group], names: list[str]) -> str:
+    """A query for `id`, `cell` and these features. PostgreSQL skips the groups that a reader does not ask for."""
+    live = [group for group in groups if group.rows is not None]
+    found = {f.name: f.sql.replace("@.", f"{db.ident(group.name)}.") for group in live for f in group.features}
+    columns = "".join(f",\n    ({found.get(name, 'NULL')})::float8 AS {db.ident(name)}" for name in names)
+    joins = "".join(f"\nLEFT JOIN ({g.rows}) AS {db.ident(g.name)} ON {db.ident(g.name)}.id = c.id" for g in live)
+    return f"SELECT c.id, c.cell{columns}\nFROM {study.relation('cells')} AS c{joins}"
+
+
+def people(rows: str) -> Group:
+    """`rows` is a FROM item like `cell_population`."""
+    return Group(
+        "people",
+        "population",
+        f"SELECT id, sum(population) AS people FROM {rows} GROUP BY id",
+        [
+            Feature("population", "@.people", "People in the part of the cell that is in the study."),
+            Feature("population_per_km2", "@.people / c.area_km2", "People per km² of the whole cell."),
+        ],
+    )
+
+
+def groups(study: Study) -> list[Group]:
+    sources = layers.of(study)
+    found = [people(f"({population.query(study)}) AS p"), *_standard(study)]
+    taken = {"id", "cell", *(feature.name for group in found for feature in group.features)}
+    for role in dict.fromkeys(layer.role for layer in sources if layer.role.startswith("features.")):
+        name = role.removeprefix("features.")
+        if name in taken:
+            raise InvalidArgument(f'"{name}" is one of Hexhaven\'s own features', hint="Give yours another name.")
+        statistics = {layer.options.get("statistic") for layer in sources if layer.role == role} - {None}
+        if len(statistics) > 1:
+            raise InvalidArgument(f'the sources of layer "{role}" ask for different statistics', hint="Choose one.")
+        found.append(_Layer(study, role).own(name, next(iter(statistics), None)))
+    return found
+
+
+def _standard(study: Study) -> Iterator[Group]:
+    roads, buildings, ground, pois = (_Layer(study, role) for role in ("roads", "buildings", "elevation", "pois"))
+    yield roads.group(
+        "roads",
+        roads.call("hex_line_length", "sum(length_m) AS m", "class => 'class'", where="class IS NOT NULL"),
+        Feature("road_km_per_km2", f"{roads.count('@.m')} / 1000 / c.area_km2", "Roads of the four classes."),
+    )
+    yield buildings.group(
+        "buildings",
+        buildings.call("hex_point_stats", "sum(count) AS n, min(mean) AS height", "value => 'height_m'"),
+        Feature("buildings_per_km2", f"{buildings.count('@.n')} / c.area_km2", "Buildings, by their centroids."),
+        Feature("building_height_m", "@.height", "The mean of the heights that are known."),
+    )
+    spread = "min(mean) AS mean, min(sd) AS sd"
+    yield ground.group(
+        "elevation",
+        ground.call("hex_raster_stats", spread) if ground.raster else ground.means("NULL::float8 AS sd"),
+        Feature("elevation_m", "@.mean", "Mean elevation."),
+        Feature("elevation_sd_m", "@.sd", "Standard deviation of elevation, by area."),
+    )
+    yield ground.group(
+        "slope",
+        ground.call("hex_slope_stats", spread) if ground.raster else None,
+        Feature("slope_deg", "@.mean", "Mean slope."),
+        Feature("slope_sd_deg", "@.sd", "Standard deviation of slope, by area."),
+    )
+    yield pois.densities("pois", "class", list(POI_CLASSES))
+    for role, name in ("faults", "fault_km"), ("rivers", "river_km"):
+        lines = _Layer(study, role)
+        comment = f"From the cell's centre to the nearest {role[:-1]}."
+        yield lines.group(role, lines.call("hex_distance", "min(distance_m) AS m"), Feature(name, "@.m / 1000", comment))
+    for role, name, comment in (
+        ("ndvi", "ndvi", "Mean NDVI."),
+        ("gdp", "gdp_per_capita", "GDP per head, averaged by area."),
+        ("vs30", "vs30", "Mean shear-wave speed in the top 30 m, in m/s."),
+    ):
+        measure = _Layer(study, role)
+        if measure.present or role != "vs30":
+            yield measure.group(role, measure.means(), Feature(name, "@.mean", comment))
+    if pois.present:
+        yield from _finer_pois(study, pois)
+
+
+def _finer_pois(study: Study, pois: "_Layer") -> Iterator[Group]:
+    found = db.rows("SELECT DISTINCT subclass FROM hexhaven._classes($1, 'pois') WHERE subclass <> ''", study.name)
+    yield pois.densities("finer_pois", "subclass", sorted({row["subclass"] for row in found} - set(POI_CLASSES)))
+    yield pois.group(
+        "near_pois",
+        pois.call(
+            "hex_distance",
+            ", ".join(f"min(distance_m) FILTER (WHERE class = '{name}') AS {name}" for name in _NEAR_POIS),
+            f"class => 'subclass', classes => ARRAY{list(_NEAR_POIS)}, within_m => {_NEAR_M}",
+        ),
+        *(
+            Feature(
+                f"{name}_km",
+                f"CASE WHEN {pois.reaches} THEN least(@.{name}, {_NEAR_M}) / 1000 END",
+                f"From the cell's centre to the nearest {name.replace('_', ' ')}, up to {_NEAR_M} m.",
+            )
+            for name in _NEAR_POIS
+        ),
+    )
+
+
+class _Layer:
+    """Writes the SQL that reads one role's view."""
+
+    def __init__(self, study: Study, role: str) -> None:
+        self.study, self.role, self.view = study, role, "layer_" + role.replace(".", "_")
+        self.sources = [layer for layer in layers.of(study) if layer.role == role]
+        self.present = bool(self.sources)
+        self.raster = population.holds_rasters(study, self.view)
+        self.reaches = population.reaches(study, role)
+
+    def group(self, name: str, rows: str | None, *features: Feature) -> Group:
+        return Group(name, self.role, rows if self.present else None, list(features))
+
+    def function(self, name: str, arguments: str = "") -> str:
+        # Looked up by name on each call, so that the layer can be dropped or replaced.
+        source = f"{db.literal(self.study.relation(self.view))}::text::regclass"
+        return f"{name}({source}, {arguments and arguments + ', '}study => {db.literal(self.study.name)})"
+
+    def call(self, function: str, figures: str, arguments: str = "", where: str = "true") -> str:
+        return f"SELECT cell::bigint AS id, {figures} FROM {self.function(function, arguments)} WHERE {where} GROUP BY 1"
+
+    def count(self, figure: str) -> str:
+        """Nothing found is 0 where the layer reaches, and unknown elsewhere."""
+        return f"coalesce({figure}, CASE WHEN {self.reaches} THEN 0 END)"
+
+    def densities(self, group: str, column: str, names: list[str]) -> Group:
+        counts = [f"sum(count) FILTER (WHERE class = {db.literal(name)}) AS {db.ident(name)}" for name in names]
+        features = [
+            Feature(
+                f"poi_{name}_per_km2",
+                f"coalesce(@.{db.ident(name)}, CASE WHEN @.id IS NOT NULL OR {self.reaches} THEN 0 END) / c.area_km2",
+                f"Points of interest of the {column} {name}.",
+            )
+            for name in names
+        ]
+        rows = self.call("hex_point_stats", ", ".join(counts or ["0"]), f"class => '{column}'")
+        return self.group(group, rows, *features)
+
+    def dimension(self) -> int | None:
+        """Of its first geometry."""
+        query = f"SELECT ST_Dimension(geom) FROM {self.study.relation(self.view)} LIMIT 1"
+        return db.value(query) if self.present and not self.raster else None
+
+    def means(self, also: str = "") -> str:
+        """The mean by area. A layer of points gives a cell with none of them the nearest one's value."""
+        figures = ", ".join(filter(None, ["min(mean) AS mean", also]))
+        if self.raster:
+            bands = any("red" in layer.options for layer in self.sources)
+            return self.call("hex_ndvi_stats" if bands else "hex_raster_stats", figures)
+        if self.dimension() != 0:
+            return self.call("hex_polygon_sum", figures, "value => 'value'")
+        inside = self.function("hex_point_stats", "value => 'value'")
+        near = self.function("hex_distance", f"value => 'value', within_m => {_SAMPLE_REACH_M}")
+        return f"""
+            SELECT cell::bigint AS id, {figures.replace("min(mean)", "coalesce(min(mean), min(value))")} FROM (
+                SELECT cell, mean, NULL AS value FROM {inside} UNION ALL SELECT cell, NULL, value FROM {near}
+            ) AS samples GROUP BY 1"""
+
+    def own(self, name: str, statistic: str | None) -> Group:
+        """A user's feature."""
+        valued = self.raster or any("value" in layer.options for layer in self.sources)
+        dimension = self.dimension()
+        statistic = statistic or ("mean" if valued else ("count", "length", "share")[dimension or 0])
+        summary = ("hex_raster_stats", "") if self.raster else ("hex_polygon_sum", "value => 'value'")
+        count, per_km2 = self.count("@.mean"), " / c.area_km2"
+        # The function, its arguments, the figure, and the feature.
+        choices = {
+            "mean": (*summary, "mean", "@.mean"),
+            "sum": (*summary, "sum", count),
+            "density": (*summary, "sum", count + per_km2),
+            "min": (*summary, "min", "@.mean"),
+            "max": (*summary, "max", "@.mean"),
+        }
+        if self.raster:
+            choices["sd"] = (*summary, "sd", "@.mean")
+            choices["slope"] = ("hex_slope_stats", "", "mean", "@.mean")
+            choices["share"] = ("hex_area_share", "", "CASE class WHEN '0' THEN 0 ELSE share END", "@.mean")
+        else:
+            choices |= {} if valued else {"density": ("hex_point_stats", "", "count", count + per_km2)}
+            choices["count"] = ("hex_point_stats", "", "count", count)
+            choices["length"] = ("hex_line_length", "", "length_m", count)
+            choices["share"] = ("hex_area_share", "", "share", count)
+            choices["distance"] = ("hex_distance", "", "distance_m", "@.mean")
+        if statistic not in choices:
+            raise InvalidArgument(
+                f'"{statistic}" is not a statistic of layer "{self.role}"', hint=suggest(statistic, choices)
+            )
+        function, arguments, figure, sql = choices[statistic]
+        rows = self.means() if statistic == "mean" else self.call(function, f"sum({figure}) AS mean", arguments)
+        return self.group(f"own_{name}", rows, Feature(name, sql, f'The {statistic} of layer "{self.role}".'))

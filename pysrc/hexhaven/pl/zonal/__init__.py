@@ -1,0 +1,1 @@
+"""The zonal functions: each streams a source through the kernels. They only read, and importing them loads Numba."""

@@ -1,0 +1,136 @@
+"""The cells that a zonal call fills, and the way its figures go back to SQL."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hexhaven.cells import FINEST
+from hexhaven.errors import InvalidArgument
+from hexhaven.pl import db, doorway, studies
+from hexhaven.pl.zonal.sources import Classes, Source
+from hexhaven.zonal import earth, lattice, totals
+from hexhaven.zonal.earth import Integers
+from hexhaven.zonal.shapes import Target
+from hexhaven.zonal.totals import Totals
+
+# The columns of hexhaven._figures, after its cells and classes.
+FIGURES = ("size", "cell_m2", "valued", "total", "moment", "moment2", "min", "max")
+
+_ROWS_AT_ONCE = 100_000
+
+
+class Cells:
+    """Every cell of a resolution, or only a study's."""
+
+    def __init__(self, resolution: int | None, study: str | None) -> None:
+        self.study = None if study is None else studies.find(study)
+        if self.study is not None and resolution not in (None, self.study.resolution):
+            raise InvalidArgument(
+                f'study "{study}" has resolution {self.study.resolution}, not {resolution}',
+                hint="Leave out the resolution or the study.",
+            )
+        resolution = resolution if self.study is None else self.study.resolution
+        if resolution is None or not 0 <= resolution <= FINEST:
+            raise InvalidArgument(
+                f"resolution must be from 0 to {FINEST}, not {'NULL' if resolution is None else resolution}",
+                hint="Give one, or name a study.",
+            )
+        self.resolution = resolution
+        self.longest_edge_m = lattice.longest_edge_m(resolution)
+
+    @cached_property
+    def _box(self) -> tuple[float, float, float, float] | None:
+        """West, south, east and north of the study's cells. East passes 180 if the study does."""
+        if self.study is None:
+            return None
+        west, east, south, north = db.value(
+            "SELECT ARRAY[min(longitude), max(longitude), min(latitude), max(latitude)]"
+            f" FROM {self.study.relation('cells')}"
+        )
+        if east - west > 180:
+            west, east = db.value(
+                "SELECT ARRAY[min(x), max(x)]"
+                f" FROM {self.study.relation('cells')}, LATERAL (SELECT longitude + 360 * (longitude < 0)::int) AS s (x)"
+            )
+        margin = np.degrees(lattice.spacing(self.resolution)) + 1e-3 * max(east - west, north - south)
+        south, north = south - margin, north + margin
+        if max(-south, north) > 85:
+            return None
+        margin /= np.cos(np.radians(max(-south, north)))
+        return west - margin, south, east + margin, north
+
+    @cached_property
+    def target(self) -> Target:
+        if self._box is None:
+            return Target(self.resolution)
+        west, south, east, north = self._box
+        mesh = np.stack(np.meshgrid(np.linspace(west, east, 33), np.linspace(south, north, 33)), axis=-1)
+        return Target(self.resolution, earth.fence(earth.vectors(mesh.reshape(-1, 2))))
+
+    def box(self, srid: int | None) -> str | None:
+        """A SQL geometry whose box holds the study in this coordinate system, if that is safe to say."""
+        if self._box is None or not srid or max(-self._box[0], self._box[2]) > 170:
+            return None
+        envelope = "ST_MakeEnvelope({}, {}, {}, {}, 4326)".format(*self._box)
+        try:
+            with db.savepoint():
+                box = db.value(f"SELECT ST_Envelope(ST_Transform(ST_Segmentize({envelope}, 0.1), {srid}))")
+        except db.SqlError as error:
+            if error.sqlstate != "XX000":
+                raise
+            return None
+        return f"{db.literal(box)}::geometry"
+
+    def near(self, source: Source) -> str:
+        """A condition that lets a table's index leave out rows far from the study."""
+        indexed = db.value("SELECT relhasindex FROM pg_class WHERE oid = $1::regclass", source.relation)
+        box = self.box(source.srid) if indexed and source.type == "geometry" else None
+        return "true" if box is None else f"{source.place} && {box}"
+
+    def ids(self, keys: Integers) -> Integers:
+        """The cell of each key, or 0 if it is not the study's."""
+        unique, position = np.unique(keys, return_inverse=True)
+        cell = f"hexhaven._cell_at(point(x, y), {self.resolution})::bigint"
+        places = "(SELECT unnest($1::float8[]) AS x, unnest($2::float8[]) AS y) AS places"
+        longitudes, latitudes = np.round(lattice.anchors(unique, self.resolution).T, 2 + self.resolution // 2)
+        ids = db.arrays(f"SELECT {cell} AS id FROM {places}", longitudes, latitudes, columns={"id": "bigint"})["id"]
+        if self.study is not None and len(ids):
+            query = f"SELECT id FROM {self.study.relation('cells')} WHERE id BETWEEN $1 AND $2"
+            ours = db.arrays(query, ids.min(), ids.max(), columns={"id": "bigint"})["id"]
+            ids[~np.isin(ids, ours)] = 0
+        return ids[position]
+
+    def results(self, parts: Iterable[Totals], classes: Classes, wanted: Iterable[str]) -> Iterator[db.Row]:
+        """Rows of hexhaven._figures. A cell may be in several, which the SQL function adds up."""
+        for merged in totals.gathered(polled(parts)):
+            for start in range(0, len(merged.keys), _ROWS_AT_ONCE):
+                ids = self.ids(merged.keys[start : start + _ROWS_AT_ONCE])
+                kept = start + np.flatnonzero(ids)
+                figures = {
+                    name: lattice.areas_m2(merged.keys[kept], self.resolution)
+                    if name == "cell_m2"
+                    else merged.figures[name][kept]
+                    for name in wanted
+                }
+                yield packed(ids[ids != 0], classes.names(merged.classes[kept]), figures)
+
+
+def polled(parts: Iterable[Totals]) -> Iterator[Totals]:
+    for part in parts:
+        db.poll()
+        yield part
+
+
+def packed(ids: Integers, classes: list[str | None] | None, figures: dict[str, NDArray[Any]]) -> db.Row:
+    """Many cells as one row of arrays, which SQL unnests far faster than PL/Python returns rows."""
+    texts = {name: db.array_text(figures[name]) if name in figures else None for name in FIGURES}
+    return {"cells": db.array_text(ids), "classes": classes, **texts}
+
+
+def streamed(source: Source, rows: Iterable[db.Row]) -> Iterator[db.Row]:
+    """A generator runs after its doorway has returned, so it has to report its own errors."""
+    with doorway.entered(), source.transforming():
+        yield from rows

@@ -1,0 +1,106 @@
+"""A raster table as blocks of pixels, whatever the size and order of its tiles."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
+
+import numpy as np
+
+from hexhaven.pl import db
+from hexhaven.pl.zonal.cells import Cells
+from hexhaven.pl.zonal.sources import Source
+from hexhaven.zonal import rasters
+from hexhaven.zonal.earth import Floats
+from hexhaven.zonal.rasters import Projection, Raster
+
+_BLOCK_BITS = 11
+_BLOCK = 1 << _BLOCK_BITS
+_LARGEST_TILE = 1 << 20
+# Tiles are on one grid if their corners agree to within this many parts of a pixel.
+_PHASES = 960
+_LINESTRING = struct.Struct("<BII")
+
+
+def windows(
+    source: Source, cells: Cells, bands: Sequence[int], class_: str | None = None, *, rim: bool = False
+) -> Iterator[tuple[str | None, Raster]]:
+    """Each class's pixels, a window at a time: one band, or the NDVI of two. Rims are filled only with `rim`.
+
+    Where tiles of one grid overlap, a pixel counts once, with its highest value.
+    """
+    tiles = chain.from_iterable(db.batches(_query(source, cells, class_, int(rim)), size=8))
+    for _, block in groupby(tiles, itemgetter("block")):
+        first = next(block)
+        if not first["srid"]:
+            raise source.unplaced()
+        rimmed = np.full((first["height"] + 2, first["width"] + 2), np.nan)
+        for tile in chain([first], block):
+            affine, found = rasters.read_tile(tile["wkb"], bands)
+            values = found[0] if len(found) == 1 else rasters.ndvi(*found)
+            top, left = tile["top"] + 1, tile["left"] + 1
+            part = rimmed[max(top, 0) : top + values.shape[0], max(left, 0) : left + values.shape[1]]
+            np.fmax(part, values[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]], out=part)
+        affine[2] -= np.array([tile["left"], tile["top"]]) @ affine[:2]
+        for window in Raster(rimmed, affine, _projection(first["srid"])).windows():
+            db.poll()
+            yield first["class"], window
+
+
+def _query(source: Source, cells: Cells, class_: str | None, rim: int) -> str:
+    """Each tile, once for every block that it touches, with its place there. Blocks are trimmed to their tiles."""
+    rows = f"SELECT {source.place} AS rast, {source.text(class_)} AS class FROM {source.relation} OFFSET 0"
+    srid = None if cells.study is None else db.value(f"SELECT ST_SRID(rast) FROM ({rows}) AS s LIMIT 1")
+    box = cells.box(srid)
+    reach = "2 * (abs(scalex) + abs(scaley) + abs(skewx) + abs(skewy))"
+    corners = "ST_MakeLine(ST_Point(upperleftx, upperlefty), ST_Point(upperleftx + width * scalex, upperlefty + height * scaley))"
+    # Longitudes may run from 0 to 360, and a rotated tile is not within its corners.
+    near = "true" if box is None else f"""srid <> {srid} OR skewx <> 0 OR skewy <> 0
+        OR upperleftx + width * scalex BETWEEN 180 AND 361 OR ST_Expand({corners}, {reach}) && ST_SetSRID({box}, 0)"""
+    return f"""
+        WITH tile AS (
+            SELECT class, tile AS rast, (ST_MetaData(tile)) AS m FROM (
+                SELECT *, ST_Width(rast)::bigint * ST_Height(rast) * ST_NumBands(rast) AS pixels FROM ({rows}) AS s
+                OFFSET 0
+            ) AS s, LATERAL (
+                SELECT rast WHERE pixels <= {_LARGEST_TILE}
+                UNION ALL SELECT ST_Tile(rast, 512, 512) WHERE pixels > {_LARGEST_TILE}
+            ) AS parts (tile)
+            OFFSET 0
+        ), placed AS (
+            SELECT class, rast, srid, width, height, floor(i / {_PHASES})::bigint AS i, floor(j / {_PHASES})::bigint AS j,
+                ARRAY[scalex, scaley, skewx, skewy, i - {_PHASES} * floor(i / {_PHASES}),
+                    j - {_PHASES} * floor(j / {_PHASES})]::real[] AS grid
+            FROM (
+                SELECT *,
+                    round({_PHASES} * (scaley * upperleftx - skewx * upperlefty) / (scalex * scaley - skewx * skewy)) AS i,
+                    round({_PHASES} * (scalex * upperlefty - skewy * upperleftx) / (scalex * scaley - skewx * skewy)) AS j
+                FROM (SELECT class, rast, (m).* FROM tile) AS s WHERE width > 0 AND height > 0 AND ({near})
+            ) AS s
+        ), blocked AS (
+            SELECT class, rast, srid, i, j, dense_rank() OVER (ORDER BY class, srid, grid, y, x) AS block,
+                greatest(min(i) OVER block, x * {_BLOCK}) AS i0, least(max(i + width) OVER block, (x + 1) * {_BLOCK}) AS i1,
+                greatest(min(j) OVER block, y * {_BLOCK}) AS j0, least(max(j + height) OVER block, (y + 1) * {_BLOCK}) AS j1
+            FROM placed,
+                generate_series((i - {rim}) >> {_BLOCK_BITS}, (i + width - 1 + {rim}) >> {_BLOCK_BITS}) AS x,
+                generate_series((j - {rim}) >> {_BLOCK_BITS}, (j + height - 1 + {rim}) >> {_BLOCK_BITS}) AS y
+            WINDOW block AS (PARTITION BY class, srid, grid, y, x)
+            ORDER BY class, srid, grid, y, x OFFSET 0
+        )
+        SELECT block, class, srid, i1 - i0 AS width, j1 - j0 AS height, i - i0 AS left, j - j0 AS top, rast::bytea AS wkb
+        FROM blocked WHERE i1 > i0 AND j1 > j0
+    """
+
+
+def _projection(srid: int) -> Projection:
+    geographic = db.value("SELECT srtext ~ '^GEOG' OR proj4text ~ 'longlat' FROM spatial_ref_sys WHERE srid = $1", srid)
+    return Projection(partial(_transform, srid, 4326), partial(_transform, 4326, srid), bool(geographic))
+
+
+def _transform(source: int, target: int, points: Floats) -> Floats:
+    if source == target:
+        return points
+    line = _LINESTRING.pack(1, 2, len(points)) + points.tobytes()
+    moved = db.value(f"SELECT ST_AsBinary(ST_Transform(ST_GeomFromWKB($1, {source}), {target}))", line)
+    return np.frombuffer(moved, offset=_LINESTRING.size).reshape(-1, 2)

@@ -1,0 +1,67 @@
+"""hex_raster_stats, hex_slope_stats, hex_ndvi_stats and hex_area_share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hexhaven.errors import BadData, InvalidArgument
+from hexhaven.pl import db
+from hexhaven.pl.zonal import mosaics, vectors
+from hexhaven.pl.zonal.cells import Cells, streamed
+from hexhaven.pl.zonal.sources import Classes, Source
+from hexhaven.zonal import summaries
+from hexhaven.zonal.rasters import Raster
+from hexhaven.zonal.totals import Totals
+
+
+def statistics(
+    relation: str,
+    resolution: int,
+    bands: list[int | None],
+    reading: str,
+    class_: str | None,
+    study: str | None,
+    column: str | None,
+) -> Iterator[db.Row]:
+    """`reading` is 'values', 'counts' or 'slope'."""
+    source, cells, classes = Source(relation, ("raster",), column), Cells(resolution, study), Classes()
+    windows = mosaics.windows(source, cells, _given(bands), class_, rim=reading == "slope")
+
+    def parts() -> Iterator[Totals]:
+        for name, window in windows:
+            if reading == "counts":
+                check_counts(relation, window)
+            yield from summaries.statistics(window, cells.target, classes[name], slope=reading == "slope")
+
+    wanted = ["size", "cell_m2", "total", "moment", "moment2", "min", "max"]
+    return streamed(source, cells.results(parts(), classes, wanted))
+
+
+def check_counts(name: str, window: Raster) -> None:
+    if (lowest := np.nanmin(window.values)) < 0:
+        raise BadData(
+            f"{name} has negative counts, down to {lowest:g}",
+            hint=f"If that means no data, tag it with ST_SetBandNoDataValue(rast, {lowest:g}).",
+        )
+
+
+def area_share(
+    relation: str, resolution: int, class_: str | None, band: int | None, study: str | None, column: str | None
+) -> Iterator[db.Row]:
+    source, cells, classes = Source(relation, (*vectors.VECTOR, "raster"), column), Cells(resolution, study), Classes()
+    if source.type != "raster":
+        return streamed(source, vectors.area_share(source, cells, class_))
+    if class_ is not None:
+        raise InvalidArgument("the classes of a raster are its pixel values", hint="Leave out the argument class.")
+    parts = (
+        part
+        for _, window in mosaics.windows(source, cells, _given([band]))
+        for part in summaries.class_areas(window, cells.target, lambda value: classes[f"{value:.15g}"])
+    )
+    return streamed(source, cells.results(parts, classes, ["size", "cell_m2"]))
+
+
+def _given(bands: list[int | None]) -> list[int]:
+    if None in bands:
+        raise InvalidArgument("a band must not be NULL", hint="Bands are numbered from 1.")
+    return [band for band in bands if band is not None]

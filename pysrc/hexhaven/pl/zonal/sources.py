@@ -1,0 +1,161 @@
+"""Any table or view, read once from start to end in batches of bounded size. No index is needed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from operator import itemgetter
+
+import numpy as np
+
+from hexhaven.errors import BadData, InvalidArgument, NotFound, suggest
+from hexhaven.pl import db
+from hexhaven.zonal.earth import Integers
+from hexhaven.zonal.paths import Paths
+from hexhaven.zonal.shapes import Batch
+
+_FETCH_BYTES = 1 << 20
+_FETCH_ROWS = 2000
+_BATCH_BYTES = 2 << 20
+_POSTGIS_ERROR = "XX000"
+
+
+class Classes(dict[str | None, int]):
+    """Numbers classes as they come up."""
+
+    def __missing__(self, name: str | None) -> int:
+        self[name] = len(self)
+        return self[name]
+
+    def names(self, numbers: Integers) -> list[str | None] | None:
+        """None stands for all NULL."""
+        known = list(self)
+        return None if known in ([], [None]) else list(map(known.__getitem__, numbers.tolist()))
+
+
+class Source:
+    """A relation with one geometry or raster column to read."""
+
+    def __init__(self, relation: str | None, types: tuple[str, ...], column: str | None) -> None:
+        if relation is None:
+            raise InvalidArgument("source must not be NULL", hint="Name a table or view.")
+        self.relation = relation
+        self._columns = {
+            row["name"]: row
+            for row in db.rows(
+                """
+                SELECT attname AS name, base.typname AS type, base.typcategory IN ('N', 'B') AS numeric,
+                    substring(format_type(atttypid, atttypmod) FROM ',(\\d+)\\)$')::integer AS srid
+                FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
+                JOIN pg_type AS base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+                WHERE attrelid = $1::regclass AND attnum > 0 ORDER BY attnum
+                """,
+                relation,
+            )
+        }
+        named = self._columns.values() if column is None else [self._find(column)]
+        spatial = [found for found in named if found["type"] in types]
+        usual = [found for found in spatial if found["name"] in ("geom", "rast")]
+        if not spatial:
+            raise InvalidArgument(
+                f"{relation} has no {types[0]} column" + (f' "{column}"' if column else ""),
+                hint=f"Its columns are: {', '.join(self._columns)}.",
+            )
+        if len(spatial) > 1 and len(usual) != 1:
+            raise InvalidArgument(
+                f"{relation} has several {types[0]} columns",
+                hint=f"Pass column_name => one of: {', '.join(found['name'] for found in spatial)}.",
+            )
+        chosen = (usual or spatial)[0]
+        self.place, self.type, self.srid = db.ident(chosen["name"]), chosen["type"], chosen["srid"]
+
+    def _find(self, name: str) -> db.Row:
+        alike = [found for known, found in self._columns.items() if known.casefold() == name.casefold()]
+        if name not in self._columns and len(alike) != 1:
+            raise NotFound(f'{self.relation} has no column "{name}"', hint=suggest(name, self._columns))
+        return self._columns.get(name) or alike[0]
+
+    def text(self, name: str | None) -> str:
+        return f"{'NULL' if name is None else db.ident(self._find(name)['name'])}::text"
+
+    def number(self, name: str) -> str:
+        found = self._find(name)
+        if not found["numeric"]:
+            raise InvalidArgument(
+                f'column "{name}" of {self.relation} is of type {found["type"]}, not a number',
+                hint="Read it through a view that casts it.",
+            )
+        return db.ident(found["name"]) + ("::integer::float8" if found["type"] == "bool" else "::float8")
+
+    def unplaced(self) -> BadData:
+        return BadData(
+            f"{self.relation} has no coordinate system",
+            detail=f"Its column {self.place} has SRID 0.",
+            hint=f"Set one with ST_SetSRID or Update{'Raster' if self.type == 'raster' else 'Geometry'}SRID.",
+        )
+
+    @contextmanager
+    def transforming(self) -> Iterator[None]:
+        """Explain PROJ's failures."""
+        try:
+            yield
+        except db.SqlError as error:
+            if error.sqlstate != _POSTGIS_ERROR or "transform" not in str(error):
+                raise
+            raise BadData(
+                f"{self.relation} cannot be put in longitude and latitude",
+                detail=f"{error}.",
+                hint="Check its SRID. A map of the whole world may have to be reprojected first.",
+            ) from None
+
+    def geometries(
+        self, longest_m: float, value: str | None, class_: str | None, condition: str = "true"
+    ) -> "Geometries":
+        """Its rows, with edges followed in their own coordinate system in steps of about `longest_m`."""
+        rows = [f"{self.place} AS g"]
+        rows += [] if value is None else [f"{self.number(value)} AS value"]
+        rows += [] if class_ is None else [f"{self.text(class_)} AS class"]
+        moved = f"ST_Transform(ST_Segmentize(g, {longest_m})::geometry, 4326)"
+        if self.type == "geometry" and self.srid == 4326:
+            geom, fence = "g", ""
+        else:
+            own = "g" if self.type == "geometry" else moved
+            geom = f"CASE ST_SRID(g) WHEN 4326 THEN {own} WHEN 0 THEN CASE WHEN ST_IsEmpty(g) THEN g::geometry END"
+            geom, fence = f"{geom} ELSE {moved} END", "OFFSET 0"
+        others = "".join(f", {name}" for name, given in (("value", value), ("class", class_)) if given is not None)
+        query = f"SELECT {', '.join(rows)} FROM {self.relation} WHERE {condition} {fence}"
+        return Geometries(f"SELECT ST_AsBinary({geom}) AS wkb{others} FROM ({query}) AS s WHERE g IS NOT NULL", self)
+
+
+class Geometries:
+    """A query for `wkb` in degrees, and perhaps `value` and `class`."""
+
+    def __init__(self, query: str, source: Source | None = None) -> None:
+        self.query, self.source, self.classes = query, source, Classes()
+
+    def __iter__(self) -> Iterator[Batch]:
+        blobs: list[bytes] = []
+        values: list[float | None] = []
+        classes: list[int] = []
+        held, wanted = 0, 1
+        for rows in db.batches(self.query, size=lambda: wanted):  # noqa: B023
+            try:
+                blobs.append(b"".join(map(itemgetter("wkb"), rows)))
+            except TypeError:
+                assert self.source is not None
+                raise self.source.unplaced() from None
+            wanted = min(_FETCH_ROWS, 2 * wanted, 1 + _FETCH_BYTES * len(rows) // len(blobs[-1]))
+            held += len(blobs[-1])
+            values += map(itemgetter("value"), rows) if "value" in rows[0] else ()
+            classes += map(self.classes.__getitem__, map(itemgetter("class"), rows)) if "class" in rows[0] else ()
+            if held > _BATCH_BYTES:
+                yield _batch(blobs, values, classes)
+                blobs, values, classes, held = [], [], [], 0
+        if blobs:
+            yield _batch(blobs, values, classes)
+
+
+def _batch(blobs: Iterable[bytes], values: list[float | None], classes: list[int]) -> Batch:
+    paths = Paths.read(blobs)
+    count = paths.rows.max(initial=0) + 1
+    numbers = np.array(values, np.float64) if values else np.full(count, np.nan)
+    numbers[np.isinf(numbers)] = np.nan
+    return Batch(paths, numbers, np.array(classes) if classes else np.zeros(len(numbers), np.int64))

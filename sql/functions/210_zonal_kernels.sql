@@ -1,0 +1,94 @@
+-- What the zonal functions are made of. All of it only reads, so it may run in a view or a materialized view.
+
+CREATE OR REPLACE FUNCTION hexhaven._raster_figures(
+    source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text
+) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.zonal import rasters
+    return rasters.statistics(source, resolution, bands, reading, by_class, study, column_name)
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._area_figures(
+    source regclass, resolution integer, by_class text, band integer, study text, column_name text
+) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.zonal import rasters
+    return rasters.area_share(source, resolution, by_class, band, study, column_name)
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._point_figures(
+    source regclass, resolution integer, value text, by_class text, study text, column_name text
+) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.zonal import vectors
+    return vectors.point_stats(source, resolution, value, by_class, study, column_name)
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._line_figures(
+    source regclass, resolution integer, by_class text, study text, column_name text
+) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.zonal import vectors
+    return vectors.line_length(source, resolution, by_class, study, column_name)
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._polygon_figures(
+    source regclass, resolution integer, value text, by_class text, study text, keep_totals boolean, column_name text
+) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.zonal import vectors
+    return vectors.polygon_sum(source, resolution, value, by_class, study, keep_totals, column_name)
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._distance_figures(
+    source regclass, study text, ids text, value text, by_class text, only_classes text[], within_m float8,
+    column_name text
+) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.zonal import distances
+    return distances.distance(source, study, ids, value, by_class, only_classes, within_m, column_name)
+$$;
+
+CREATE OR REPLACE FUNCTION hexhaven._unnest(figures hexhaven._figures)
+RETURNS TABLE (
+    id bigint, class text, size float8, cell_m2 float8, valued float8, total float8, moment float8, moment2 float8,
+    min float8, max float8
+) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT unnest(figures.cells::bigint[]), unnest(figures.classes), unnest(figures.size::float8[]),
+        unnest(figures.cell_m2::float8[]), unnest(figures.valued::float8[]), unnest(figures.total::float8[]),
+        unnest(figures.moment::float8[]), unnest(figures.moment2::float8[]), unnest(figures.min::float8[]),
+        unnest(figures.max::float8[]);
+END;
+
+-- An area as a share of its cell. The kernels know the area of all but coarse cells and those on a face's edge.
+CREATE OR REPLACE FUNCTION hexhaven._share(id bigint, part_m2 float8, cell_m2 float8)
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(nullif(least(
+    part_m2 / coalesce(cell_m2, 1e6 * hexhaven._area_km2(id::h3index, (id::h3index::point)[1])), 0.99999
+), 0.99999), 1);
+
+CREATE OR REPLACE FUNCTION hexhaven._raster_stats(
+    source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text
+) RETURNS TABLE (
+    cell h3index, sum float8, mean float8, sd float8, min float8, max float8, coverage float8, class text
+) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT id::h3index, sum(total), greatest(min(min), least(max(max), sum(moment) / sum(size))),
+        CASE WHEN min(min) = max(max) THEN 0
+            ELSE sqrt(greatest(0, sum(moment2) / sum(size) - (sum(moment) / sum(size)) ^ 2)) END,
+        min(min), max(max), hexhaven._share(id, sum(size), min(cell_m2)), class
+    FROM (
+        SELECT part.*
+        FROM hexhaven._raster_figures(source, resolution, bands, reading, by_class, study, column_name) AS figures,
+            hexhaven._unnest(figures) AS part
+    ) AS parts
+    GROUP BY id, class;
+END;
+
+-- The valid parts of a polygon in each square of a grid in degrees, so that they can be dissolved a square at a time.
+CREATE OR REPLACE FUNCTION hexhaven._in_squares(geom geometry, side float8)
+RETURNS TABLE (x integer, y integer, part geometry) LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT x, y, CASE WHEN piece @ square THEN piece ELSE ST_CollectionExtract(ST_Intersection(piece, square), 3) END
+    FROM (
+        SELECT ST_Subdivide(CASE WHEN ST_IsValid(geom, 0) THEN geom ELSE ST_MakeValid(geom) END, 1024) AS piece
+    ) AS pieces,
+        generate_series(floor(ST_XMin(piece) / side)::integer, floor(ST_XMax(piece) / side)::integer) AS x,
+        generate_series(floor(ST_YMin(piece) / side)::integer, floor(ST_YMax(piece) / side)::integer) AS y,
+        ST_MakeEnvelope(x * side, y * side, (x + 1) * side, (y + 1) * side) AS square;
+END;

@@ -1,0 +1,19 @@
+-- What features_live needs besides the zonal functions.
+
+-- Whether a layer speaks for a cell. Most centres settle it, and are far quicker to test than outlines.
+CREATE OR REPLACE FUNCTION hexhaven._reaches(coverage geometry, longitude float8, latitude float8, outline geometry)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (ST_Intersects(coverage, ST_Point(longitude, latitude, 4326)) OR ST_Intersects(coverage, outline)) IS TRUE;
+
+CREATE OR REPLACE FUNCTION hexhaven._people_figures(study text)
+RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.features import population
+    return population.counted(study)
+$$;
+
+-- The population layer's people in each cell and district, before any scaling to a census.
+CREATE OR REPLACE FUNCTION hexhaven._people(study text)
+RETURNS TABLE (id bigint, district_id text, people float8) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT part.id, part.class, part.total FROM hexhaven._people_figures(study) AS figures, hexhaven._unnest(figures) AS part;
+END;

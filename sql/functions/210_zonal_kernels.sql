@@ -49,10 +49,10 @@ RETURNS TABLE (
     min float8, max float8
 ) LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT unnest(figures.cells::bigint[]), unnest(figures.classes), unnest(figures.size::float8[]),
-        unnest(figures.cell_m2::float8[]), unnest(figures.valued::float8[]), unnest(figures.total::float8[]),
-        unnest(figures.moment::float8[]), unnest(figures.moment2::float8[]), unnest(figures.min::float8[]),
-        unnest(figures.max::float8[]);
+    SELECT unnest(figures.all_id::bigint[]), unnest(figures.all_class), unnest(figures.all_size::float8[]),
+        unnest(figures.all_cell_m2::float8[]), unnest(figures.all_valued::float8[]),
+        unnest(figures.all_total::float8[]), unnest(figures.all_moment::float8[]),
+        unnest(figures.all_moment2::float8[]), unnest(figures.all_min::float8[]), unnest(figures.all_max::float8[]);
 END;
 
 -- An area as a share of its cell. The kernels know the area of all but coarse cells and those on a face's edge.
@@ -72,11 +72,8 @@ BEGIN ATOMIC
         CASE WHEN min(min) = max(max) THEN 0
             ELSE sqrt(greatest(0, sum(moment2) / sum(size) - (sum(moment) / sum(size)) ^ 2)) END,
         min(min), max(max), hexhaven._share(id, sum(size), min(cell_m2)), class
-    FROM (
-        SELECT part.*
-        FROM hexhaven._raster_figures(source, resolution, bands, reading, by_class, study, column_name) AS figures,
-            hexhaven._unnest(figures) AS part
-    ) AS parts
+    FROM hexhaven._raster_figures(source, resolution, bands, reading, by_class, study, column_name) AS figures,
+        hexhaven._unnest(figures) AS part
     GROUP BY id, class;
 END;
 

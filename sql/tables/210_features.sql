@@ -9,6 +9,6 @@ CALL hexhaven._guard('hexhaven._features');
 
 -- Partial figures for many cells, as array literals. The zonal functions unnest them and add them up.
 CREATE TYPE hexhaven._figures AS (
-    cells text, classes text[], size text, cell_m2 text, valued text, total text, moment text, moment2 text,
-    min text, max text
+    all_id text, all_class text[], all_size text, all_cell_m2 text, all_valued text, all_total text, all_moment text,
+    all_moment2 text, all_min text, all_max text
 );

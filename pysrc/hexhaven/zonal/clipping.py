@@ -204,9 +204,7 @@ def _clip_axial(
     return clip(work, start, end, free, x, y, z)
 
 
-@njit(
-    "(f8[:, ::1], i8[::1], i8[::1], f8[::1], f8[:, :, ::1], f8[:, :, ::1], f8, b1)", cache=True, error_model="numpy"
-)
+@njit("(f8[:, ::1], i8[::1], i8[::1], f8[::1], f8[:, :, ::1], f8[:, :, ::1], f8, b1)", cache=True, error_model="numpy")
 def cut_polygons(
     places: Floats,
     starts: Integers,

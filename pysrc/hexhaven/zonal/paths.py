@@ -33,7 +33,9 @@ def densify(points: Floats, starts: Integers, longest: float, *, close: bool = F
     parts = np.maximum(1, np.ceil(np.maximum.reduce(list(np.abs(edges.T))) / longest)).astype(np.int64)
     firsts = np.concatenate([[0], np.cumsum(parts)])
     along = np.arange(firsts[-1]) - firsts[:-1].repeat(parts)
-    return points.repeat(parts, axis=0) + (edges / parts[:, None]).repeat(parts, axis=0) * along[:, None], firsts[starts]
+    return points.repeat(parts, axis=0) + (edges / parts[:, None]).repeat(parts, axis=0) * along[:, None], firsts[
+        starts
+    ]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hexhaven.errors import InvalidArgument, suggest
 from hexhaven.pl import db, layers
 from hexhaven.pl.features import population
+from hexhaven.pl.layers import catalog
 from hexhaven.pl.studies import Study
 
 POI_CLASSES = ("residential", "commerce", "industry", "government", "company", "hazardous", "evacuation", "park")
@@ -96,7 +97,9 @@ def _standard(study: Study) -> Iterator[Group]:
     for role, name in ("faults", "fault_km"), ("rivers", "river_km"):
         lines = _Layer(study, role)
         comment = f"From the cell's centre to the nearest {role[:-1]}."
-        yield lines.group(role, lines.call("hex_distance", "min(distance_m) AS m"), Feature(name, "@.m / 1000", comment))
+        yield lines.group(
+            role, lines.call("hex_distance", "min(distance_m) AS m"), Feature(name, "@.m / 1000", comment)
+        )
     for role, name, comment in (
         ("ndvi", "ndvi", "Mean NDVI."),
         ("gdp", "gdp_per_capita", "GDP per head, averaged by area."),
@@ -134,8 +137,8 @@ class _Layer:
     """Writes the SQL that reads one role's view."""
 
     def __init__(self, study: Study, role: str) -> None:
-        self.study, self.role, self.view = study, role, "layer_" + role.replace(".", "_")
-        self.sources = [layer for layer in layers.of(study) if layer.role == role]
+        self.study, self.role, self.view = study, role, catalog.view_name(role)
+        self.sources = layers.of(study, role)
         self.present = bool(self.sources)
         self.raster = population.holds_rasters(study, self.view)
         self.reaches = population.reaches(study, role)
@@ -149,7 +152,9 @@ class _Layer:
         return f"{name}({source}, {arguments and arguments + ', '}study => {db.literal(self.study.name)})"
 
     def call(self, function: str, figures: str, arguments: str = "", where: str = "true") -> str:
-        return f"SELECT cell::bigint AS id, {figures} FROM {self.function(function, arguments)} WHERE {where} GROUP BY 1"
+        return (
+            f"SELECT cell::bigint AS id, {figures} FROM {self.function(function, arguments)} WHERE {where} GROUP BY 1"
+        )
 
     def count(self, figure: str) -> str:
         """Nothing found is 0 where the layer reaches, and unknown elsewhere."""

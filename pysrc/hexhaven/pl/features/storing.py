@@ -10,6 +10,7 @@ from hexhaven.errors import NotReady
 from hexhaven.pl import db, layers
 from hexhaven.pl.features import definitions, population
 from hexhaven.pl.features.definitions import Group
+from hexhaven.pl.layers import sources
 from hexhaven.pl.studies import Study
 
 _CELLS_AT_ONCE = 200_000
@@ -40,14 +41,18 @@ def fingerprint(study: Study) -> str:
     return _ready(study).fingerprint
 
 
-def matrix(study: Study) -> tuple[NDArray[np.int64], list[str], NDArray[np.float64]]:
-    """The sorted cells, the names of the features, and their values with NaN for NULL."""
-    names = _ready(study).names
-    ids = np.empty(db.value(f"SELECT count(*) FROM {study.relation('features')}"), np.int64)
+def matrix(
+    study: Study, only: NDArray[np.int64] | None = None
+) -> tuple[NDArray[np.int64], list[str], NDArray[np.float64]]:
+    """The sorted cells, the names of the features, and their values with NaN for NULL. `only` chooses cells."""
+    names, features = _ready(study).names, study.relation("features")
+    rows = f"{features} WHERE " + ("true" if only is None else f"id = ANY ('{db.array_text(only)}'::bigint[])")
+    columns = {"id": "bigint"} | dict.fromkeys(names, "float8")
+    ids = np.empty(db.value(f"SELECT count(*) FROM {rows}"), np.int64)
     values = np.empty((len(ids), len(names)))
-    query = f"SELECT * FROM {study.relation('features')} WHERE id > $1 ORDER BY id LIMIT {_CELLS_AT_ONCE}"
     for start in range(0, len(ids), _CELLS_AT_ONCE):
-        found = db.arrays(query, ids[start - 1] if start else 0, columns={"id": "bigint"} | dict.fromkeys(names, "float8"))
+        after = ids[start - 1] if start else 0
+        found = db.arrays(f"SELECT * FROM {rows} AND id > {after} ORDER BY id LIMIT {_CELLS_AT_ONCE}", columns=columns)
         ids[start : start + _CELLS_AT_ONCE] = found.pop("id")
         values[start : start + _CELLS_AT_ONCE] = np.column_stack(list(found.values()))
     return ids, names, values
@@ -102,21 +107,13 @@ def _columns(study: Study, relation: str) -> list[str]:
 
 def _inputs(study: Study, groups: list[Group]) -> dict[str, str]:
     """A digest of all that each group is computed from. The layers' own step has just fingerprinted their sources."""
-    grid = [_version(study.relation(name)) for name in ("districts", "cells")]
+    districts, known = sources.fingerprint(study.relation("districts")), layers.of(study)
     return {
-        group.name: hashlib.sha256(db.to_json([group, grid, _sources(study, group.role)]).encode()).hexdigest()
+        group.name: hashlib.sha256(
+            db.to_json([group, districts, [layer for layer in known if layer.role == group.role]]).encode()
+        ).hexdigest()
         for group in groups
     }
-
-
-def _sources(study: Study, role: str) -> list[object]:
-    return [(layer.source, layer.options, _version(layer.source)) for layer in layers.of(study) if layer.role == role]
-
-
-def _version(relation: str) -> str:
-    stored = db.value("SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = to_regclass($1)", relation)
-    row = "hashtidextended(ctid, xmin::text::bigint)" if stored else "hashtextextended((s.*)::text, 0)"
-    return str(db.value(f"SELECT sum({row}) FROM {relation} AS s"))
 
 
 def stale(study: Study) -> bool:

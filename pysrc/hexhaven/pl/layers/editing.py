@@ -3,7 +3,7 @@
 from hexhaven import roles
 from hexhaven.cells import FINEST
 from hexhaven.errors import InvalidArgument, NotFound, suggest
-from hexhaven.pl import db, lifecycle, studies
+from hexhaven.pl import db, features, lifecycle, studies
 from hexhaven.pl.layers import boundary, catalog, shelters, sources, updating
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
@@ -22,6 +22,7 @@ def create_study(name: str | None, districts: str | None, resolution: int | None
         boundary.store(study, source)
     updating.keep_districts_source(study, source)
     shelters.build(study)
+    features.define(study)
     _summarise(study, source.layer)
 
 
@@ -34,6 +35,7 @@ def add(study: Study, role: str, source: str | None, options: str | None) -> Non
         _check_home(study, layer)
         updating.examine(study, catalog.save(study, layer), added=True)
         updating.publish(study, [role])
+    features.define(study)
     _summarise(study, layer)
 
 
@@ -50,6 +52,7 @@ def remove(study: Study, role: str, source: str | None) -> None:
     for layer in gone:
         catalog.forget(study, layer)
     updating.publish(study, [role])
+    features.define(study)
     in_use = {layer.source for layer in catalog.of(study)}
     for layer in gone:
         if layer.loaded and layer.source not in in_use and (name := _own_name(study, layer)) and study.made(name):

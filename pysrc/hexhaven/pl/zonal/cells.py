@@ -16,7 +16,7 @@ from hexhaven.zonal.earth import Integers
 from hexhaven.zonal.shapes import Target
 from hexhaven.zonal.totals import Totals
 
-# The columns of hexhaven._figures, after its cells and classes.
+# The columns of hexhaven._figures, after `id` and `class`.
 FIGURES = ("size", "cell_m2", "valued", "total", "moment", "moment2", "min", "max")
 
 _ROWS_AT_ONCE = 100_000
@@ -126,8 +126,8 @@ def polled(parts: Iterable[Totals]) -> Iterator[Totals]:
 
 def packed(ids: Integers, classes: list[str | None] | None, figures: dict[str, NDArray[Any]]) -> db.Row:
     """Many cells as one row of arrays, which SQL unnests far faster than PL/Python returns rows."""
-    texts = {name: db.array_text(figures[name]) if name in figures else None for name in FIGURES}
-    return {"cells": db.array_text(ids), "classes": classes, **texts}
+    texts = {f"all_{name}": db.array_text(figures[name]) if name in figures else None for name in FIGURES}
+    return {"all_id": db.array_text(ids), "all_class": classes, **texts}
 
 
 def streamed(source: Source, rows: Iterable[db.Row]) -> Iterator[db.Row]:

@@ -56,8 +56,12 @@ def _query(source: Source, cells: Cells, class_: str | None, rim: int) -> str:
     reach = "2 * (abs(scalex) + abs(scaley) + abs(skewx) + abs(skewy))"
     corners = "ST_MakeLine(ST_Point(upperleftx, upperlefty), ST_Point(upperleftx + width * scalex, upperlefty + height * scaley))"
     # Longitudes may run from 0 to 360, and a rotated tile is not within its corners.
-    near = "true" if box is None else f"""srid <> {srid} OR skewx <> 0 OR skewy <> 0
+    near = (
+        "true"
+        if box is None
+        else f"""srid <> {srid} OR skewx <> 0 OR skewy <> 0
         OR upperleftx + width * scalex BETWEEN 180 AND 361 OR ST_Expand({corners}, {reach}) && ST_SetSRID({box}, 0)"""
+    )
     return f"""
         WITH tile AS (
             SELECT class, tile AS rast, (ST_MetaData(tile)) AS m FROM (

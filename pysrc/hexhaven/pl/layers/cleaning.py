@@ -63,16 +63,16 @@ def kept(source: Source) -> str:
     return f"SELECT * FROM ({cleaned}) AS s WHERE geom IS NOT NULL"
 
 
-def examine(study: Study, source: Source, *, reloaded: bool) -> None:
-    """List what cleaning does. What it did to a loaded table stays listed until the table is `reloaded`."""
+def examine(study: Study, source: Source, *, reloaded: bool) -> bool:
+    """List what cleaning does, and say whether it changed the table. That stays listed until it is `reloaded`."""
     layer = source.layer
     _examine_numbers(study, source)
     db.run(f"CREATE TABLE {_FINDINGS} AS {_faults(source)} UNION ALL {_repeats(source)}")
-    issues.record(
+    found = issues.record(
         study, layer.role, "clean", f"SELECT source_row, action, reason, geom FROM {_FINDINGS} ORDER BY address",
         source=source.name, keep=_in_place(source) and not reloaded,
     )  # fmt: skip
-    if _in_place(source):
+    if changes := bool(found) and _in_place(source):
         db.run(
             f"""
             DELETE FROM {layer.source}
@@ -84,6 +84,7 @@ def examine(study: Study, source: Source, *, reloaded: bool) -> None:
     db.run(f"DROP TABLE {_FINDINGS}")
     if layer.role in ("roads", "pois"):
         _examine_classes(study, source)
+    return changes
 
 
 def _in_place(source: Source) -> bool:

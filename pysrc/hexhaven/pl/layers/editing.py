@@ -17,10 +17,11 @@ def create_study(name: str | None, districts: str | None, resolution: int | None
             hint="9 suits a city, and 6 or 7 a country.",
         )
     source = Source(name or "", _layer("districts", districts, options))
+    seen = updating.fingerprint(source.study, source.layer)
     with boundary.drafted(source, resolution) as area:
         study = lifecycle.register(name, resolution, area, source.options.get("synthetic", False))
         boundary.store(study, source)
-    updating.keep_districts_source(study, source)
+    updating.keep_districts_source(study, source, seen)
     shelters.build(study)
     features.define(study)
     _summarise(study, source.layer)

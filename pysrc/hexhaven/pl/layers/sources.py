@@ -45,6 +45,7 @@ def is_temporary(source: str) -> bool:
 
 
 def fingerprint(source: str) -> str:
+    """Changes whenever a row does. A table's rows are not read: each new version has a place and a transaction."""
     stored = db.value("SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = to_regclass($1)", source)
     if stored is None:
         return ""

@@ -25,30 +25,30 @@ def stale(study: Study) -> bool:
 
 
 def set_districts(study: Study, layer: Layer) -> None:
-    source = Source(study.name, layer)
+    source, seen = Source(study.name, layer), fingerprint(study.name, layer)
     with boundary.drafted(source, study.resolution) as area:
         db.run("SELECT hexhaven._move_study($1, $2::geometry)", study.name, area)
         changed = boundary.store(study, source)
-    keep_districts_source(study, source)
+    keep_districts_source(study, source, seen)
     _follow(study, everything=changed)
 
 
-def keep_districts_source(study: Study, source: Source) -> None:
+def keep_districts_source(study: Study, source: Source, seen: dict[str, str]) -> None:
     """A temporary source cannot be followed, so the stored districts stand in for it."""
     name = source.name or study.relation("districts")
     for old in catalog.of(study, "districts"):
         if old.source != name:
             catalog.forget(study, old)
     layer = catalog.save(study, Layer("districts", name, source.options))
-    _remember(study, layer, f"SELECT {placing.area(study)}")
+    _remember(layer, seen, f"SELECT {placing.area(study)}")
 
 
 def _changed(study: Study, layer: Layer) -> bool:
     if layer.role != "districts":
-        return not views.reads(study, layer) or _fingerprint(study, layer) != layer.fingerprint
+        return not views.reads(study, layer) or fingerprint(study.name, layer) != layer.fingerprint
     # The stored districts are enough to go on with, so their source may be dropped.
     followed = layer.source != study.relation("districts") and db.value("SELECT to_regclass($1)", layer.source)
-    return bool(followed) and _fingerprint(study, layer) != layer.fingerprint
+    return bool(followed) and fingerprint(study.name, layer) != layer.fingerprint
 
 
 def _follow(study: Study, everything: bool = False) -> bool:
@@ -61,16 +61,15 @@ def _follow(study: Study, everything: bool = False) -> bool:
 
 def examine(study: Study, layer: Layer, *, added: bool = False) -> None:
     """Check a source, clean it if it is ours, and note its issues and its coverage."""
-    source = Source(study.name, layer)
+    source, seen = Source(study.name, layer), fingerprint(study.name, layer)
+    reloaded = added and seen["rows"] != (layer.fingerprint or {}).get("rows")
     with placing.transforming(source):
         placing.check(study, source)
-        if source.shape != "raster":
-            known = layer.fingerprint if layer.loaded else None
-            reloaded = known is None or (added and known["rows"] != sources.fingerprint(layer.source))
-            cleaning.examine(study, source, reloaded=reloaded)
+        if source.shape != "raster" and cleaning.examine(study, source, reloaded=reloaded):
+            seen = fingerprint(study.name, layer)
         if source.shape == "table":
             joining.match(study, source)
-        _remember(study, layer, placing.coverage(study, source))
+        _remember(layer, seen, placing.coverage(study, source))
 
 
 def publish(study: Study, roles: Collection[str]) -> None:
@@ -80,17 +79,20 @@ def publish(study: Study, roles: Collection[str]) -> None:
         shelters.build(study)
 
 
-def _remember(study: Study, layer: Layer, coverage: str) -> None:
+def _remember(layer: Layer, seen: dict[str, str], coverage: str) -> None:
     db.run(
         "UPDATE hexhaven.layers"
         f" SET fingerprint = $2::jsonb, coverage = coalesce(({coverage}), 'SRID=4326;POLYGON EMPTY') WHERE id = $1",
         layer.id,
-        _fingerprint(study, layer),
+        seen,
     )
 
 
-def _fingerprint(study: Study, layer: Layer) -> dict[str, str]:
-    """The source's rows, and all else that decides how they are read."""
-    classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study.name, layer.role)
+def fingerprint(study: str, layer: Layer) -> dict[str, str]:
+    """The source's rows, and all else that decides how they are read.
+
+    Take it before reading them, so that a change made meanwhile is left for the next refresh to find.
+    """
+    classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study, layer.role)
     reading = db.to_json([layer.options, sources.columns(layer.source), classes])
     return {"rows": sources.fingerprint(layer.source), "reading": hashlib.sha256(reading.encode()).hexdigest()}

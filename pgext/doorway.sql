@@ -1,5 +1,5 @@
 CREATE OR REPLACE FUNCTION @inner@(@arguments@)
-RETURNS @result@ LANGUAGE plpython3u @volatility@ SET search_path FROM CURRENT AS $python$
+RETURNS @result@ LANGUAGE plpython3u @volatility@ SET search_path FROM CURRENT SET row_security = on AS $python$
     if GD.get("hexhaven") != "@version@":
         plpy.execute("SELECT hexhaven._load_python()")
     from hexhaven.pl.doorway import entered

@@ -30,8 +30,9 @@ BEGIN
 END
 $$;
 
+-- pg_restore fills materialized views with row security off, which would make this an error for any ordinary owner.
 CREATE OR REPLACE FUNCTION hexhaven._score(id bigint, place point, chosen text)
-RETURNS real LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+RETURNS real LANGUAGE plpgsql STABLE PARALLEL SAFE SET row_security = on AS $$
 DECLARE
     answer real;
 BEGIN

@@ -69,7 +69,7 @@ def test_functions_with_their_definers_rights_look_up_no_name_outside_pg_catalog
 def test_pgspot_finds_nothing(tmp_path):
     script = files.extension_files(files.for_embedded_server())[0][f"hexhaven--{__version__}.sql"]
     script = re.sub(r"^\\echo.*", "", script, flags=re.MULTILINE)
-    script = script.replace("search_path FROM CURRENT", "search_path = @extschema@, pg_temp")
+    script = script.replace("search_path FROM CURRENT", "search_path = public, pg_temp")
     # pgspot cannot read SQL-standard bodies. They bind their names when they are made, so it would have no complaint.
     bound = r"(?s)CREATE FUNCTION (?:(?!AS \$).)*?\nRETURN .*?;\n"
     statements = [

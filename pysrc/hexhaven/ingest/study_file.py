@@ -16,6 +16,7 @@ from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import files
 from hexhaven.ingest.events import EventSpec
 from hexhaven.ingest.layer import Layer
+from hexhaven.ingest.plans import PlanSpec
 from hexhaven.ingest.source import File, Source, Spec, Text, is_url
 
 OsmRole = Literal["roads", "buildings", "pois", "rivers", "candidates"]
@@ -52,7 +53,7 @@ class StudyFile(BaseModel):
     features: dict[str, Layers] = {}
     osm: Osm | None = None
     events: dict[str, EventSpec] = {}
-    plans: dict[str, dict[str, Any]] = {}
+    plans: dict[str, PlanSpec] = {}
 
     _path: Path = Path("study.toml")
 

@@ -1,0 +1,120 @@
+"""Plans against spopt, street distances against pgRouting, and whole cities."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import psycopg
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+from benchmarks.harness import Bench, Row, backend_peak_mb, timed
+from hexhaven.planning import Floats, space
+from hexhaven.planning.problem import Problem
+from hexhaven.planning.solver import solve
+from hexhaven.planning.walking import DETOUR, OFF_STREET_M
+
+_SITES, _RADIUS_M = 50, 500
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    for city in ("taipei", "tokyo"):
+        bench.study(city)
+        with bench.connect() as connection:
+            yield _against_spopt(connection, city)
+            yield _against_pgrouting(connection, city)
+        yield from _whole_city(bench, city)
+
+
+def _array(connection: psycopg.Connection, query: str) -> Floats:
+    return np.array(connection.execute(query, binary=True).fetchall(), float)
+
+
+def _against_spopt(connection: psycopg.Connection, city: str) -> Row:
+    """Both start from the distances between the 2,000 most peopled cells, and both prove their answer the best."""
+    from pulp import HiGHS
+    from spopt.locate import MCLP
+
+    query = f"SELECT longitude, latitude, population FROM {city}.cells JOIN {city}.features USING (id)"
+    longitude, latitude, people = _array(connection, f"{query} ORDER BY population DESC NULLS LAST, id LIMIT 2000").T
+    places = space.from_degrees(longitude, latitude)
+    distances_m = cdist(places, places)
+
+    def ours() -> float:
+        problem = Problem.covering(csr_array(distances_m <= _RADIUS_M, dtype=float), people, _SITES)
+        return solve(problem, gap=0).gains.sum()
+
+    def theirs() -> float:
+        with warnings.catch_warnings(action="ignore"):
+            model = MCLP.from_cost_matrix(distances_m, people, _RADIUS_M, _SITES)
+            return model.solve(HiGHS(msg=False, threads=1), results=False).problem.objective.value()
+
+    (our_s, gained), (their_s, optimum) = timed(ours), timed(theirs, 1)
+    assert optimum - 1e-3 <= gained <= optimum * 1.0001, (gained, optimum)
+    return Row("Maximal covering, 50 sites", f"{city}, 2,000 × 2,000", "spopt with HiGHS", our_s, their_s, faster=100)
+
+
+def _against_pgrouting(connection: psycopg.Connection, city: str) -> Row:
+    """pgRouting is handed the repaired network with homes and shelters already joined to it, and searches it once."""
+    connection.execute("CREATE EXTENSION IF NOT EXISTS pgrouting")
+    connection.execute(f"CREATE TEMP TABLE streets AS SELECT * FROM hex_streets('{city}')")
+    ends = "ST_X(ST_StartPoint(geom)), ST_Y(ST_StartPoint(geom)), ST_X(ST_EndPoint(geom)), ST_Y(ST_EndPoint(geom))"
+    streets = _array(connection, f"SELECT source, target, {ends} FROM streets")
+    edges = streets[:, :2].astype(int)
+    nodes = np.zeros((edges.max() + 1, 3))
+    nodes[edges.ravel()] = space.from_degrees(*streets[:, 2:].reshape(-1, 2).T)
+    segments = space.Segments(nodes, edges)
+
+    query = f"SELECT ST_X(site_geom), ST_Y(site_geom) FROM {city}.shelters WHERE usable"
+    shelters = space.from_degrees(*_array(connection, query).T)
+    edge, fraction, shelter_m = segments.nearest(shelters, OFF_STREET_M)
+    links_m = shelter_m[:, None] + segments.length_m[edge, None] * np.column_stack([fraction, 1 - fraction])
+    connection.execute(
+        "CREATE TEMP TABLE links AS SELECT id, source, target, length_m AS cost FROM streets UNION ALL"
+        " SELECT -n, 0, node, cost FROM unnest(%s::bigint[], %s::float8[]) WITH ORDINALITY AS l (node, cost, n)"
+        " WHERE cost < 'Infinity'",
+        [edges[edge].ravel().tolist(), links_m.ravel().tolist()],
+    )
+
+    whole = f"{city}.cells JOIN {city}.cell_districts AS p USING (id) WHERE p.area_km2 > cells.area_km2 * 0.9999"
+    cells = [cell for (cell,) in connection.execute(f"SELECT cell::text FROM {whole} ORDER BY id")]
+    children = f"SELECT h3_cell_to_children(cell, 10)::point AS home FROM {whole} ORDER BY id"
+    homes = space.from_degrees(*_array(connection, f"SELECT home[0], home[1] FROM ({children}) AS h").T)
+    home_m, node = space.tree_of(nodes).query(homes, distance_upper_bound=OFF_STREET_M)
+    connection.execute(
+        "CREATE TEMP TABLE homes AS SELECT node, n - 1 AS home FROM unnest(%s::bigint[]) WITH ORDINALITY AS h (node, n)",
+        [node.tolist()],
+    )
+    connection.execute("ANALYZE links, homes")
+
+    search = "pgr_drivingDistance('SELECT * FROM links', 0, 1e9, directed => false)"
+    their_s, routed = timed(
+        lambda: _array(connection, f"SELECT home, agg_cost FROM {search} JOIN homes USING (node)"), 2
+    )
+    query = f"SELECT cell::text, distance_m FROM shelter_coverage('{city}')"
+    our_s, found = timed(lambda: dict(connection.execute(query).fetchall()))
+
+    walk_m = np.full(len(homes), np.inf)
+    walk_m[routed[:, 0].astype(int)] = routed[:, 1]
+    walk_m += home_m
+    # pgRouting knows nothing of cutting across open ground, so that is added to its answer.
+    for part in np.array_split(np.arange(len(homes)), 100):
+        apart_m = cdist(homes[part], shelters)
+        across_m = np.where(apart_m <= home_m[part, None] + shelter_m, apart_m * DETOUR, np.inf)
+        walk_m[part] = np.minimum(walk_m[part], across_m.min(axis=1))
+    expected = walk_m.reshape(-1, 7).mean(axis=1)
+    error_m = abs(np.array([found[cell] for cell in cells], float) - expected)[np.isfinite(expected)]
+    assert len(error_m) > 0.95 * len(cells) and error_m.max() < 0.5, np.sort(error_m)[-20:]
+    return Row("Walk to the nearest shelter", f"{city}, {len(edges):,} segments", "pgRouting", our_s, their_s, faster=5)
+
+
+def _whole_city(bench: Bench, city: str) -> Iterator[Row]:
+    with bench.connect() as connection:
+        for candidates in ("mapped", "all"):
+            query = f"SELECT max(gap) FROM shelter_plan('{city}', {_SITES}, candidates => '{candidates}')"
+            seconds, [[gap]] = timed(lambda query=query: connection.execute(query).fetchall(), 2)
+            yield Row("shelter_plan, 50 sites", f"{city}, {candidates} candidates", "", seconds)
+            yield Row(
+                "Its proven gap to the best", f"{city}, {candidates} candidates", "", 100 * gap, unit="%", at_most=0.5
+            )
+        yield Row("shelter_plan, peak memory", city, "", backend_peak_mb(connection), unit="MB", at_most=1000)

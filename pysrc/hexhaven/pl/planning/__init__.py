@@ -1,0 +1,1 @@
+"""Coverage, capacity and plans for a study."""

@@ -1,0 +1,170 @@
+"""The places where a new shelter could go, and the rules that rule some out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hexhaven import cells
+from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
+from hexhaven.pl import db, studies
+from hexhaven.pl.planning import sites
+from hexhaven.pl.planning.arguments import Siting
+from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked
+from hexhaven.pl.studies import Study
+from hexhaven.planning import Mask
+
+_SAME_SITE_M = 50
+_UNKNOWN = "NULL::text AS name, NULL::float8 AS capacity, NULL::float8 AS cost"
+
+
+def _listed(study: Study) -> str:
+    return f"""SELECT ST_PointOnSurface(geom) AS geom, name, capacity, cost, area_m2,
+        concat('listed ', coalesce(class, 'site')) AS reason FROM {study.relation("layer_candidates")}"""
+
+
+def _mapped(study: Study) -> str:
+    return f"""
+        SELECT DISTINCT ON (1) ST_PointOnSurface(geom) AS geom, {_UNKNOWN}, ST_Area(geom::geography) AS area_m2,
+            'mapped ' || CASE WHEN class = 'park' THEN class ELSE replace(subclass, '_', ' ') END AS reason
+        FROM {study.relation("layer_pois")} WHERE subclass IN ('school', 'community_centre') OR class = 'park'
+        ORDER BY 1, area_m2 DESC, reason"""
+
+
+def _cells(study: Study, which: str = "true") -> str:
+    """Each cell's centre or, if that is outside its district, a point that is inside."""
+    return f"""
+        SELECT CASE WHEN p.area_km2 > c.area_km2 * 0.999 OR ST_Intersects(d.geom, centre) THEN centre
+            ELSE ST_PointOnSurface(ST_Intersection(d.geom, c.geom)) END AS geom,
+            {_UNKNOWN}, NULL::float8 AS area_m2, 'any cell' AS reason
+        {sites.parts(study)}, ST_Point(c.longitude, c.latitude, 4326) AS centre
+        WHERE p.district_id = c.district_id AND {which}"""
+
+
+def _read(study: Study, query: str, *parameters: Any) -> Columns:
+    """The sites of a query that lie in the study's cells."""
+    return db.arrays(
+        f"""
+        WITH site AS MATERIALIZED ({query})
+        SELECT 0 AS id, c.id AS cell, c.district_id, name, capacity, cost, area_m2, reason, s.score,
+            ST_X(site.geom) AS longitude, ST_Y(site.geom) AS latitude
+        FROM site JOIN {study.relation("cells")} AS c
+            ON NOT ST_IsEmpty(site.geom) AND c.id = hexhaven._cell_at(site.geom::point, {study.resolution})::bigint
+        LEFT JOIN hexhaven.scores AS s ON s.cell = c.id AND s.study_id = {study.id}
+        ORDER BY c.id, longitude, latitude, name, cost, capacity
+        """,
+        *parameters,
+        columns=sites.COLUMNS | {"cost": "float8", "score": "float8", "reason": "text"},
+    )
+
+
+def _of_kind(study: Study, kind: str | None) -> tuple[str, Columns]:
+    if kind == "layer" or (kind is None and study.has("layer_candidates")):
+        if not study.has("layer_candidates"):
+            raise NotReady(f'study "{study.name}" has no candidates layer', hint="Add one, or leave out candidates.")
+        return "layer", _read(study, _listed(study))
+    if kind != "all":
+        if study.has("layer_pois") and len((found := _read(study, _mapped(study)))["id"]):
+            return "mapped", found
+        missing = f'study "{study.name}" has no mapped schools, parks or community centres'
+        if kind == "mapped":
+            raise NotReady(missing, hint="Add a pois layer, or pass candidates => 'all'.")
+        db.notice(f"{missing}, so every cell is a candidate")
+    return "all", _read(study, _cells(study))
+
+
+class Candidates:
+    """Sites with their `hazard`, whether they are `eligible` and `forced` in, and the `reason`."""
+
+    def __init__(self, study: Study, siting: Siting) -> None:
+        self._study = study
+        self.kind, found = _of_kind(study, siting.candidates)
+        if siting.force_in:
+            # A cell that holds no candidate is forced in at its centre.
+            bare = np.setdiff1d([key.lower() for key in siting.force_in if key], cell_texts(found["cell"]).astype(str))
+            found = stacked(found, _read(study, _cells(study, "c.cell::text = ANY ($1::text[])"), bare))
+        self.sites = found
+        count = len(found["id"])
+        found |= {
+            "hazard": sites.hazard(study, found),
+            "eligible": np.ones(count, bool),
+            "forced": np.zeros(count, bool),
+        }
+        self._force(siting)
+        self._apply(siting)
+
+    def rule_out(self, which: Mask, reason: str) -> None:
+        """Those that are forced in stay, and their reason says what they break."""
+        found = self.sites
+        found["reason"][which & found["forced"]] += f", though {reason}"
+        out = which & found["eligible"] & ~found["forced"]
+        found["eligible"][out], found["reason"][out] = False, reason
+
+    def _named(self, key: str | None, argument: str) -> Mask:
+        """The sites with this name, or in this cell of any resolution."""
+        found = self.sites
+        if key is None:
+            raise InvalidArgument(f"{argument} must not hold NULL", hint="List names of candidates, or cells.")
+        named = found["name"] == key
+        if not named.any() and db.value(
+            "SELECT CASE WHEN $1 ~* '^8[0-9a-f]{14}$' THEN h3_is_valid_cell($1::h3index) ELSE false END", key
+        ):
+            cell = int(key, 16)
+            if (resolution := int(cells.resolution_of(np.array(cell)))) <= self._study.resolution:
+                return cells.parents(found["cell"], resolution) == cell
+            query = "SELECT hexhaven._cell_at(point(x, y), $3::integer) AS cell FROM unnest($1::float8[], $2::float8[]) AS p (x, y)"
+            return (
+                db.arrays(query, found["longitude"], found["latitude"], resolution, columns={"cell": "bigint"})["cell"]
+                == cell
+            )
+        if not named.any():
+            names = [name for name in found["name"] if name]
+            hint = suggest(key, names) if 0 < len(names) <= 20 else "shelter_candidates lists their names and cells."
+            raise NotFound(f'"{key}" in {argument} is neither a cell nor the name of a candidate', hint=hint)
+        return named
+
+    def _force(self, siting: Siting) -> None:
+        found = self.sites
+        for key in siting.force_out or ():
+            self.rule_out(self._named(key, "force_out"), "forced out")
+        for key in siting.force_in or ():
+            named = self._named(key, "force_in")
+            if named.sum() != 1:
+                raise InvalidArgument(
+                    f'"{key}" in force_in matches {named.sum()} candidates, not one',
+                    hint="Pick one from shelter_candidates by a finer cell: (geom @ 15)::text.",
+                )
+            if not found["eligible"][named].all():
+                raise InvalidArgument(f'"{key}" is forced both in and out', hint="Remove it from one list.")
+            found["forced"][named], found["reason"][named] = True, "forced in"
+
+    def _apply(self, siting: Siting) -> None:
+        study, found = self._study, self.sites
+        if siting.avoid_hazards:
+            self.rule_out(found["hazard"] == "yes", "in a hazard zone")
+        distances = [
+            (siting.fault_m, "a fault", "layer_faults", "geom", "true"),
+            (siting.hazardous_m, "a hazardous facility", "layer_pois", "geom", "class = 'hazardous'"),
+            # A mapped school beside a shelter is that shelter.
+            (_SAME_SITE_M * (self.kind == "mapped"), "a usable shelter", "shelters", "site_geom", "usable"),
+        ]
+        passed = ""
+        for distance_m, what, relation, geom, which in distances:
+            if distance_m and study.has(relation):
+                shapes = f"SELECT {geom} AS geom FROM {study.relation(relation)} WHERE {which}"
+                self.rule_out(sites.near(found, shapes, distance_m), f"within {distance_m:g} m of {what}")
+                passed += f", over {distance_m:g} m from {what}"
+        if siting.min_score is not None:
+            if len(found["id"]) and np.isnan(found["score"]).all():
+                raise NotReady(f'study "{study.name}" has no scores', hint="Run shelter_train, or leave out min_score.")
+            self.rule_out(~(found["score"] >= np.float32(siting.min_score)), f"scored under {siting.min_score:g}")
+            passed += f", scored {siting.min_score:g} or more"
+        found["reason"][found["eligible"] & ~found["forced"]] += passed
+
+
+def report(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    study = studies.find(given["study"])
+    found = Candidates(study, Siting.of(given)).sites
+    found["district_id"] = sites.district_ids(study, found)
+    rest = ("name", "district_id", "score", "hazard", "eligible", "reason")
+    return as_rows(cell_texts(found["cell"]), point_texts(found), *(found[name] for name in rest))

@@ -1,0 +1,122 @@
+"""How many people at each home need a shelter."""
+
+import numpy as np
+
+from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
+from hexhaven.pl import db
+from hexhaven.pl.planning import ground, sites
+from hexhaven.pl.planning.arguments import Situation
+from hexhaven.pl.planning.columns import Columns, ratio
+from hexhaven.pl.studies import Study
+from hexhaven.planning import Floats, Indices, space
+
+ESTIMATES = ("hit", "hit_low", "hit_high")
+
+
+class Demand:
+    """A study's cells and districts, and the people at each home. `cell` and `district` say where each home is."""
+
+    def __init__(self, study: Study, situation: Situation) -> None:
+        if not study.has("cell_population") or not study.has("layer_population"):
+            raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
+        self._study, self._situation = study, situation
+        self.districts = db.arrays(
+            f"SELECT id, district_id FROM {study.relation('districts')} ORDER BY id",
+            columns={"id": "integer", "district_id": "text"},
+        )
+        self._parts = db.arrays(
+            f"""
+            SELECT p.id, d.id AS district, p.area_km2, people.population, c.district_id = p.district_id AS main
+            {sites.parts(study)}
+            LEFT JOIN {study.relation("cell_population")} AS people ON people.id = p.id AND people.district_id = p.district_id
+            ORDER BY p.id, d.id
+            """,
+            columns={
+                "id": "bigint",
+                "district": "integer",
+                "area_km2": "float8",
+                "population": "float8",
+                "main": "boolean",
+            },
+        )
+        self.cells, self._part_cell = np.unique(self._parts["id"], return_inverse=True)
+        part_district = np.searchsorted(self.districts["id"], self._parts["district"])
+        self.cell_district_ids = self.districts["district_id"][part_district[self._parts["main"]]]
+        self._event = None if situation.event is None else self._read_event(situation.event)
+        by_part = self._by_part(situation.demand or ("hit" if situation.event else "population"))
+
+        self.ground = ground.of(study, situation)
+        self.cell, self.district = self._part_cell[self.ground.part], part_district[self.ground.part]
+        self.known = ~np.isnan(by_part[self.ground.part])
+        self.people = self._at_homes(by_part)
+        if unknown := np.nansum(self._parts["population"][np.isnan(by_part)]):
+            db.warning(f"demand is not known where {unknown:,.0f} residents live, and they are left out")
+
+    def range(self) -> list[Floats]:
+        """The people at the low and the high end of the event's estimate, if demand follows one."""
+        if self._event is None or self._situation.demand not in (None, *ESTIMATES):
+            return []
+        return [self._at_homes(self._by_part(end)) for end in ESTIMATES[1:]]
+
+    def mmi_at(self, sites: Columns) -> Floats:
+        """The event's intensity in each site's cell; for a site outside the study, in the nearest."""
+        assert self._event is not None
+        cell = np.searchsorted(self.cells, sites["cell"]).clip(max=len(self.cells) - 1)
+        if (outside := self.cells[cell] != sites["cell"]).any():
+            places = space.from_degrees(sites["longitude"][outside], sites["latitude"][outside])
+            cell[outside] = self.cell[space.tree_of(self.ground.homes).query(places)[1]]
+        return self._event["mmi"][cell]
+
+    def by_district(self, values: Floats) -> Floats:
+        return np.bincount(self.district, values, len(self.districts["id"]))
+
+    def _at_homes(self, by_part: Floats) -> Floats:
+        part: Indices = self.ground.part
+        return self._situation.share * np.nan_to_num(by_part)[part] / np.bincount(part)[part]
+
+    def _by_part(self, column: str) -> Floats:
+        if column == "population":
+            return self._parts["population"]
+        in_cell = self._event[column] if self._event is not None and column in ESTIMATES else self._read_feature(column)
+        # A cell's figure is shared as its residents are, or by area where it has none.
+        residents, area, cell = np.nan_to_num(self._parts["population"]), self._parts["area_km2"], self._part_cell
+        share = ratio(residents, np.bincount(cell, residents)[cell])
+        return in_cell[cell] * np.where(np.isnan(share), area / np.bincount(cell, area)[cell], share)
+
+    def _read_feature(self, column: str) -> Floats:
+        features = self._study.relation("features")
+        found = db.rows(
+            "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND atttypid = 'float8'::regtype", features
+        )
+        if column not in (names := [row["attname"] for row in found]):
+            hint = "Pass event => the name of an assessed event." if column in ESTIMATES else suggest(column, names)
+            raise InvalidArgument(f'demand "{column}" is not a feature of study "{self._study.name}"', hint=hint)
+        people = f"f.{db.ident(column)}" + (" * c.area_km2" if column.endswith("_per_km2") else "")
+        values = db.arrays(
+            f"SELECT {people} AS people FROM {self._study.relation('cells')} AS c"
+            f" LEFT JOIN {features} AS f ON f.id = c.id ORDER BY c.id",
+            columns={"people": "float8"},
+        )["people"]
+        if (values < 0).any() or np.isinf(values).any():
+            raise BadData(
+                f'demand "{column}" runs from {np.nanmin(values):g} to {np.nanmax(values):g}',
+                hint="Choose a feature that counts people.",
+            )
+        return values
+
+    def _read_event(self, event: str) -> Columns:
+        study = self._study
+        assessed = study.has("quake_cells") and db.row(
+            f"SELECT 1 FROM {study.relation('quake_cells')} WHERE event = $1 LIMIT 1", event
+        )
+        if not assessed:
+            raise NotReady(
+                f'event "{event}" has not been assessed in study "{study.name}"',
+                hint=f"Run quake_assess({db.literal(study.name)}, {db.literal(event)}).",
+            )
+        return db.arrays(
+            f"SELECT q.* FROM {study.relation('cells')} AS c LEFT JOIN {study.relation('quake_cells')} AS q"
+            " ON q.cell::bigint = c.id AND q.event = $1 ORDER BY c.id",
+            event,
+            columns=dict.fromkeys(("mmi", *ESTIMATES), "float8"),
+        )

@@ -1,0 +1,191 @@
+"""Making a plan: from a call's arguments to a problem, and from its solution to sites and a summary."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hexhaven.errors import BadData, InvalidArgument, NotFound
+from hexhaven.pl import clients, db, districts, studies
+from hexhaven.pl.planning import arguments, saved, sites
+from hexhaven.pl.planning.arguments import Aim, Siting, Situation
+from hexhaven.pl.planning.candidates import Candidates
+from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked, take
+from hexhaven.pl.planning.coverage import walks_to
+from hexhaven.pl.planning.demand import Demand
+from hexhaven.pl.studies import Study
+from hexhaven.planning import Floats, Indices, solver
+from hexhaven.planning.problem import Problem
+from hexhaven.planning.service import Cover, Flow
+
+# A shortfall of fewer people than this is rounding error.
+_ROUNDING = 0.01
+
+
+def plan(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    study = studies.find(given["study"])
+    request = (Situation.of(given), Siting.of(given), Aim.of(given))
+    name, replace = given["save_as"], given["replace"]
+    arguments.check("replace", replace)
+
+    @studies.changes
+    def make_and_save(study: Study) -> saved.Plan:
+        saved.claim(study, name, replace)
+        made = _make(study, *request)
+        saved.save(study, name, made)
+        clients.publish(study)
+        return made
+
+    made = _make(study, *request) if name is None else make_and_save(study.name)
+    _say(made.summary)
+    found, summary = made.sites, made.summary
+    rest = ("people_gained", "score", "name", "district_id", "reason", "hazard", "capacity", "cost", "coverage")
+    whole = (np.full(len(found["rank"]), summary[key]) for key in ("gap", "shortfall"))
+    return as_rows(found["rank"], cell_texts(found["cell"]), point_texts(found), *(found[key] for key in rest), *whole)
+
+
+def _make(study: Study, situation: Situation, siting: Siting, aim: Aim) -> saved.Plan:
+    if all(limit is None for limit in (aim.sites, aim.budget, aim.goal, aim.district_goal, aim.district_goals)):
+        raise InvalidArgument("a plan needs sites, a budget or a goal", hint="Pass sites => 50, say, or goal => 0.8.")
+    demand = Demand(study, situation)
+    minimum = _district_goals(study, demand, aim) * demand.by_district(demand.people)
+    shelters = _open_shelters(study, situation, demand)
+    kind, new = _eligible(study, situation, siting, aim, demand)
+    count, none = len(shelters["id"]), np.zeros(len(shelters["id"]))
+    places = stacked(shelters | {"forced": none > 0, "cost": none, "score": none}, new)
+    every = np.arange(len(places["id"]))
+    reach = walks_to(places, demand).reach(every, situation.radius_m)
+    total, unlimited = demand.people.sum(), aim.sites is None and aim.budget is None
+    problem = Problem(
+        reach=csr_array((np.ones(reach.nnz), reach.indices, reach.indptr), reach.shape),
+        people=demand.people,
+        district=demand.district,
+        minimum=minimum,
+        existing=every < count,
+        forced=places["forced"],
+        cost=np.nan_to_num(places["cost"]),
+        preference=np.nan_to_num(places["score"]),
+        capacity=places["capacity"] if situation.capacity else None,
+        sites=np.inf if aim.sites is None else aim.sites,
+        budget=np.inf if aim.budget is None else aim.budget,
+        goal=(aim.goal or 0) * total if aim.goal is not None or unlimited else None,
+    )
+    solution = solver.solve(problem, aim.gap, aim.time_limit_s, db.progress)
+
+    def served(opened: Indices, *, capacity: bool = situation.capacity) -> Floats:
+        """Each district's people, measured afresh as shelter_coverage does."""
+        every_one = np.ones(len(opened), bool)
+        if capacity:
+            waiting = Flow(reach[opened], demand.people, places["capacity"][opened], every_one, db.progress).waiting
+        else:
+            waiting = Cover(reach[opened], demand.people, every_one).waiting
+        return demand.by_district(demand.people - waiting)
+
+    chosen, opened = take(new, solution.sites - count), np.r_[every[:count], solution.sites]
+    chosen["district_id"] = sites.district_ids(study, chosen)
+    people, before, after = demand.by_district(demand.people), served(every[:count]), served(opened)
+    short = minimum - served(opened, capacity=False)
+    by_district = {
+        "district_id": demand.districts["district_id"],
+        "sites": np.array([(chosen["district_id"] == key).sum() for key in demand.districts["district_id"]]),
+        "people": people,
+        "served_before": before,
+        "served_after": after,
+        "people_unreachable": (people - served(every, capacity=False)).clip(min=0),
+        "shortfall": np.where(short > _ROUNDING, short, 0),
+    }
+    chosen |= {
+        "rank": np.arange(1, len(solution.sites) + 1),
+        "people_gained": solution.gains,
+        "coverage": (before.sum() + np.cumsum(solution.gains)) / (total or np.nan),
+    }
+    missed = (problem.goal or 0) - after.sum()
+    travel = "straight" if demand.ground.network is None else "streets"
+    options = asdict(situation) | asdict(siting) | asdict(aim)
+    options |= {"travel": travel, "candidates": kind, "district_goals": db.from_json(aim.district_goals)}
+    summary = {
+        **{key: column.sum() for key, column in by_district.items() if key != "district_id"},
+        "shortfall": max(missed if missed > _ROUNDING else 0.0, by_district["shortfall"].sum()),
+        "people_gained": solution.gains.sum(),
+        "cost": chosen["cost"].sum(),
+        "most_people": solution.most_people,
+        "fewest_sites": solution.fewest_sites,
+        "gap": solution.gap,
+        "options": {key: value for key, value in options.items() if value is not None},
+    }
+    return saved.Plan(summary, chosen, by_district)
+
+
+def _district_goals(study: Study, demand: Demand, aim: Aim) -> Floats:
+    shares = np.full(len(demand.districts["id"]), aim.district_goal or 0.0)
+    goals = db.from_json(aim.district_goals or "{}")
+    if not isinstance(goals, dict) or not all(type(s) in (int, float) and 0 <= s <= 1 for s in goals.values()):
+        raise InvalidArgument(
+            "district_goals must give districts a share from 0 to 1", hint='Write it as {"North": 0.8}.'
+        )
+    for (key, share), match in zip(goals.items(), districts.match(study, goals), strict=True):
+        if match.district_id is None:
+            raise NotFound(f'"{key}" in district_goals: {match.reason}', hint="Give a district's code or name.")
+        shares[demand.districts["district_id"] == match.district_id] = share
+    return shares
+
+
+def _open_shelters(study: Study, situation: Situation, demand: Demand) -> Columns:
+    shelters = sites.existing(study, situation, demand)
+    sites.say_if_no_shelters(study, shelters)
+    shelters = take(shelters, shelters["status"] == "open")
+    if situation.capacity and (unknown := np.isnan(shelters["capacity"]).sum()):
+        raise BadData(
+            f"the capacity of {unknown:,} of {len(shelters['id']):,} open shelters is unknown",
+            hint="Give the shelters a capacity or an area, or pass default_capacity.",
+        )
+    return shelters
+
+
+def _eligible(study: Study, situation: Situation, siting: Siting, aim: Aim, demand: Demand) -> tuple[str, Columns]:
+    """The kind of candidates, and those that the plan may choose."""
+    candidates = Candidates(study, siting)
+    found = candidates.sites
+    lost = sites.status(study, found, situation, demand, "") != ""
+    if (lost & found["forced"]).any():
+        raise InvalidArgument(
+            "a site in force_in would be lost in this event", hint="Leave it out, or count fewer sites as lost."
+        )
+    found = take(sites.with_capacity(found, situation), found["eligible"] & ~lost)
+    found["cost"] = np.where(
+        found["cost"] >= 0, found["cost"], np.nan if aim.default_cost is None else aim.default_cost
+    )
+    for column, needed in (("capacity", situation.capacity), ("cost", aim.budget is not None)):
+        if needed and (unknown := np.isnan(found[column])).any():
+            message = f"the {column} of {unknown.sum():,} of {len(unknown):,} candidates is unknown"
+            hint = f"Give it in the candidates layer, or pass default_{column}."
+            if unknown.all() or found["forced"][unknown].any():
+                raise BadData(message, hint=hint)
+            db.warning(f"{message}, so they are left out", hint=hint)
+            found = take(found, ~unknown)
+    if aim.sites is not None and (forced := found["forced"].sum()) > aim.sites:
+        raise InvalidArgument(f"{forced} sites are forced in, and the plan has {aim.sites}", hint="Raise sites.")
+    if aim.budget is not None and (cost := found["cost"][found["forced"]].sum()) > aim.budget:
+        raise InvalidArgument(f"the sites forced in cost {cost:g}, and the budget is {aim.budget:g}", hint="Raise it.")
+    return candidates.kind, found
+
+
+def _say(summary: dict[str, Any]) -> None:
+    options, people = summary["options"], summary["people"] or 1
+    db.notice(
+        f"{summary['sites']:,} new sites serve {summary['people_gained']:,.0f} more people: coverage goes from"
+        f" {summary['served_before'] / people:.1%} to {summary['served_after'] / people:.1%}",
+        detail=f"That is within {summary['gap']:.2%} of the best."
+        f" No shelter or candidate reaches {summary['people_unreachable']:,.0f} people.",
+    )
+    if summary["shortfall"]:
+        db.warning(f"the plan falls short of its goals by {summary['shortfall']:,.0f} people")
+    elif summary["sites"] < options.get("sites", 0) and not {"goal", "budget"} & set(options):
+        db.notice("no other candidate would add anyone")
+    if summary["gap"] > options["gap"] + 1e-6:
+        db.warning(
+            f"the plan is not proven to be within {options['gap']:.2%} of the best",
+            hint="A longer time_limit_s may do better.",
+        )

@@ -1,0 +1,159 @@
+"""Saved plans."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+from hexhaven.errors import AlreadyExists, InvalidArgument, NotFound, suggest
+from hexhaven.imbalance import imbalance_index
+from hexhaven.pl import clients, db, studies
+from hexhaven.pl.planning import fingerprints, relations, sites
+from hexhaven.pl.planning.arguments import Situation
+from hexhaven.pl.planning.columns import Columns, cell_texts, point_texts
+from hexhaven.pl.studies import Study
+
+_IDS_A_PLAN = 1_000_000
+_SITE_COLUMNS = (
+    "rank",
+    "people_gained",
+    "score",
+    "name",
+    "district_id",
+    "reason",
+    "hazard",
+    "capacity",
+    "cost",
+    "coverage",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    summary: dict[str, Any]
+    sites: Columns
+    districts: Columns
+
+
+def _options(study: Study) -> dict[str, dict[str, Any]]:
+    """Each plan's options, by its name."""
+    if not study.has("shelter_plans"):
+        return {}
+    found = db.rows(f"SELECT plan, options FROM {study.relation('shelter_plans')} ORDER BY id")
+    return {row["plan"]: db.from_json(row["options"]) for row in found}
+
+
+def _find(study: Study, name: str | None) -> dict[str, Any]:
+    plans = _options(study)
+    if name is None or name not in plans:
+        raise NotFound(f'study "{study.name}" has no plan "{name or ""}"', hint=suggest(name or "", plans))
+    return plans[name]
+
+
+def claim(study: Study, name: str, replace: bool) -> None:
+    """Check, before the work, that a plan can be saved under this name."""
+    if not name.strip():
+        raise InvalidArgument("a plan's name must not be blank", hint="Leave out save_as to save nothing.")
+    if not replace and name in _options(study):
+        raise AlreadyExists(
+            f'study "{study.name}" already has a plan "{name}"', hint="Pass replace => true, or another name."
+        )
+    relations.define(study)
+
+
+def save(study: Study, name: str, plan: Plan) -> None:
+    number = db.value(
+        f"SELECT coalesce(max(id) FILTER (WHERE plan = $1), max(id) + 1, 1) FROM {study.relation('shelter_plans')}",
+        name,
+    )
+    _delete(study, name)
+    found, event = plan.sites, plan.summary["options"].get("event")
+    summary = plan.summary | {
+        "id": number,
+        "plan": name,
+        "imbalance_index": imbalance_index(plan.districts["sites"]),
+        "fingerprint": fingerprints.plan(study, event, by_content=True),
+        "checked": fingerprints.plan(study, event, by_content=False),
+    }
+    _insert(study, "shelter_plans", [summary])
+    places = {"id": number * _IDS_A_PLAN + found["rank"], "cell": cell_texts(found["cell"]), "geom": point_texts(found)}
+    for table, columns in (
+        ("shelter_sites", places | {key: found[key] for key in _SITE_COLUMNS}),
+        ("shelter_plan_districts", plan.districts),
+    ):
+        rows = zip(*columns.values(), strict=True)
+        _insert(study, table, [dict(zip(columns, row, strict=True), plan=name) for row in rows])
+
+
+def _insert(study: Study, name: str, rows: list[dict[str, Any]]) -> None:
+    """By way of JSON, so that each value takes its column's type."""
+    if rows:
+        table, columns = study.relation(name), ", ".join(rows[0])
+        query = (
+            f"INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{table}, $1::json)"
+        )
+        db.run(query, db.to_json(rows))
+
+
+def _delete(study: Study, name: str) -> None:
+    for table in ("shelter_sites", "shelter_plan_districts", "shelter_plans"):
+        db.run(f"DELETE FROM {study.relation(table)} WHERE plan = $1", name)
+
+
+@studies.changes
+def drop(study: Study, name: str) -> None:
+    _find(study, name)
+    _delete(study, name)
+    clients.publish(study)
+
+
+def sites_of(study: Study, name: str) -> Columns:
+    _find(study, name)
+    return db.arrays(
+        "SELECT -rank AS id, cell, name, district_id, capacity, NULL AS area_m2, ST_X(geom) AS longitude,"
+        f" ST_Y(geom) AS latitude FROM {study.relation('shelter_sites')} WHERE plan = $1 ORDER BY rank",
+        name,
+        columns=sites.COLUMNS,
+    )
+
+
+def mark_stale(study: Study) -> bool:
+    """Flag the plans whose inputs have changed, and say whether any flag moved."""
+    table, moved = study.relation("shelter_plans"), []
+    for event in {options.get("event") for options in _options(study).values()}:
+        state = fingerprints.plan(study, event, by_content=False)
+        unchecked = "options ->> 'event' IS NOT DISTINCT FROM $1 AND checked <> $2"
+        if db.row(f"SELECT 1 FROM {table} WHERE {unchecked}", event, state):
+            moved += db.rows(
+                f"UPDATE {table} SET stale = NOT stale WHERE {unchecked} AND stale <> (fingerprint <> $3)"
+                " RETURNING plan, stale",
+                event, state, fingerprints.plan(study, event, by_content=True),
+            )  # fmt: skip
+            db.run(f"UPDATE {table} SET checked = $2 WHERE {unchecked}", event, state)
+    for name in sorted(row["plan"] for row in moved if row["stale"]):
+        db.notice(f'plan "{name}" rests on data that has changed', hint="It is kept as it was, and marked stale.")
+    return bool(moved)
+
+
+def compare(name: str, first: str, second: str) -> list[db.Row]:
+    study = studies.find(name)
+    a, b = _find(study, first), _find(study, second)
+    if differing := [field.name for field in fields(Situation) if a.get(field.name) != b.get(field.name)]:
+        db.warning(
+            f"the plans differ in {', '.join(differing)}, so their figures measure different things",
+            hint="shelter_coverage(plan => ...) measures any plan on the terms that you give.",
+        )
+    outcomes, places = study.relation("shelter_plan_districts"), study.relation("shelter_sites")
+    return db.rows(
+        f"""
+        SELECT district_id, d.name, a.sites AS sites_a, b.sites AS sites_b,
+            (SELECT count(*) FROM {places} AS s WHERE s.plan = $1 AND s.district_id = a.district_id
+                AND s.geom IN (SELECT geom FROM {places} WHERE plan = $2)) AS sites_shared,
+            a.served_after - a.served_before AS gained_a, b.served_after - b.served_before AS gained_b,
+            a.coverage_after AS coverage_a, b.coverage_after AS coverage_b
+        FROM (SELECT * FROM {outcomes} WHERE plan = $1) AS a
+        FULL JOIN (SELECT * FROM {outcomes} WHERE plan = $2) AS b USING (district_id)
+        LEFT JOIN {study.relation("districts")} AS d USING (district_id) ORDER BY district_id
+        """,
+        first,
+        second,
+    )

@@ -1,0 +1,150 @@
+"""Existing shelters, and what holds for any site: its hazards, its capacity, and whether an event takes it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hexhaven.errors import NotReady
+from hexhaven.pl import db, studies
+from hexhaven.pl.planning.arguments import Situation
+from hexhaven.pl.planning.columns import Columns, as_rows, point_texts
+from hexhaven.pl.studies import Study
+from hexhaven.planning import Mask
+
+if TYPE_CHECKING:
+    from hexhaven.pl.planning.demand import Demand
+
+# What every query for sites gives.
+COLUMNS = {
+    "id": "integer",
+    "cell": "bigint",
+    **dict.fromkeys(("name", "district_id"), "text"),
+    **dict.fromkeys(("longitude", "latitude", "capacity", "area_m2"), "float8"),
+}
+_SQUARES_A_DEGREE = 100
+
+
+def parts(study: Study) -> str:
+    """A FROM clause with each district's part `p` of each cell `c`, and the district `d`."""
+    return f"""FROM {study.relation("cell_districts")} AS p JOIN {study.relation("cells")} AS c ON c.id = p.id
+        JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id"""
+
+
+def shelters(study: Study) -> Columns:
+    return db.arrays(
+        f"SELECT *, ST_X(site_geom) AS longitude, ST_Y(site_geom) AS latitude FROM {study.relation('shelters')} ORDER BY id",
+        columns=COLUMNS | {"usable": "boolean"},
+    )
+
+
+def existing(study: Study, situation: Situation, demand: "Demand") -> Columns:
+    """The study's shelters, with each one's `status` and capacity."""
+    found = with_capacity(shelters(study), situation)
+    return found | {"status": np.where(found["usable"], status(study, found, situation, demand, "open"), "not usable")}
+
+
+def status(study: Study, sites: Columns, situation: Situation, demand: "Demand", otherwise: str) -> NDArray[np.object_]:
+    """How each site is lost in this situation, if it is."""
+    answer = np.full(len(sites["id"]), otherwise, object)
+    if situation.lost_mmi is not None:
+        answer[demand.mmi_at(sites) >= situation.lost_mmi] = "lost to shaking"
+    if situation.lose_hazards:
+        if not study.has("layer_hazards"):
+            raise NotReady(
+                f'study "{study.name}" has no hazard zones', hint="Add a hazards layer, or leave out lose_hazards."
+            )
+        answer[hazard(study, sites) == "yes"] = "lost to hazard"
+    return answer
+
+
+def say_if_no_shelters(study: Study, found: Columns) -> None:
+    if not (found["id"] >= 0).any():
+        db.notice(f'study "{study.name}" lists no shelters, so nobody counts as served today')
+
+
+def with_capacity(sites: Columns, situation: Situation) -> Columns:
+    """The sites, with a missing capacity taken from the area or else the default, and `capacity_basis` saying which."""
+    options = {
+        "stated": np.where(sites["capacity"] >= 0, sites["capacity"], np.nan),
+        "area": np.where(sites["area_m2"] > 0, np.floor(sites["area_m2"] / situation.m2_per_person), np.nan),
+        "default": np.full(len(sites["id"]), situation.default_capacity or np.nan),
+    }
+    known = [~np.isnan(capacity) for capacity in options.values()]
+    return sites | {
+        "capacity": np.select(known, list(options.values()), np.nan),
+        "capacity_basis": np.select(known, list(options), "unknown").astype(object),
+    }
+
+
+def near(sites: Columns, shapes: str, distance_m: float = 0) -> Mask:
+    """Which sites lie within the distance of a `geom` of the query `shapes`."""
+    return np.isin(
+        np.arange(len(sites["id"])), touching(sites, f"SELECT 0 AS id, geom FROM ({shapes}) AS s", distance_m)["site"]
+    )
+
+
+def touching(sites: Columns, shapes: str, distance_m: float = 0) -> Columns:
+    """Each `site` with the `id` of each shape within the distance. Neither has an index, so they meet by grid square."""
+    x, y = sites["longitude"], sites["latitude"]
+    if not len(x):
+        return {"site": np.zeros(0, int), "id": np.zeros(0, int)}
+    margin = distance_m / 110_000 / np.cos(np.radians(min(abs(y).max(), 89)))
+    test = (
+        f"ST_DWithin(shape.geom::geography, site.geom::geography, {distance_m})"
+        if distance_m
+        else "ST_Intersects(shape.geom, site.geom)"
+    )
+
+    def square(degrees: str) -> str:
+        return f"floor(({degrees}) * {_SQUARES_A_DEGREE})::integer"
+
+    def squares(axis: str, among: NDArray[Any]) -> str:
+        first, last = (
+            f"greatest(ST_{axis}Min(geom) - {margin}, {among.min()})",
+            f"least(ST_{axis}Max(geom) + {margin}, {among.max()})",
+        )
+        return f"generate_series({square(first)}, {square(last)})"
+
+    return db.arrays(
+        f"""
+        WITH piece AS MATERIALIZED (SELECT id, ST_Subdivide(geom, 128) AS geom FROM ({shapes}) AS s),
+        shape AS MATERIALIZED (SELECT * FROM piece, {squares("X", x)} AS i, {squares("Y", y)} AS j),
+        site AS MATERIALIZED (
+            SELECT n - 1 AS site, ST_Point(x, y, 4326) AS geom, {square("x")} AS i, {square("y")} AS j
+            FROM unnest($1::float8[], $2::float8[]) WITH ORDINALITY AS site (x, y, n)
+        )
+        SELECT DISTINCT site, id FROM site JOIN shape ON (shape.i, shape.j) = (site.i, site.j) AND {test} ORDER BY site, id
+        """,
+        x,
+        y,
+        columns={"site": "integer", "id": "integer"},
+    )
+
+
+def district_ids(study: Study, sites: Columns) -> NDArray[np.object_]:
+    """The district that each site stands in or, just outside them all, its cell's."""
+    districts = f"SELECT id, district_id, geom FROM {study.relation('districts')} ORDER BY id"
+    known, inside = db.arrays(districts, columns={"id": "integer", "district_id": "text"}), touching(sites, districts)
+    answer = sites["district_id"].copy()
+    answer[inside["site"]] = known["district_id"][np.searchsorted(known["id"], inside["id"])]
+    return answer
+
+
+def hazard(study: Study, sites: Columns) -> NDArray[np.object_]:
+    """yes, no or unmapped for each site. It is no only where every source of hazard zones has looked."""
+    answer = np.full(len(sites["id"]), "unmapped", object)
+    if study.has("layer_hazards"):
+        sources = f"SELECT id, coverage AS geom FROM hexhaven.layers WHERE study = {db.literal(study.name)} AND role = 'hazards'"
+        looked = np.bincount(touching(sites, sources)["site"], minlength=len(answer))
+        answer[looked == db.value(f"SELECT count(*) FROM ({sources}) AS s")] = "no"
+        answer[near(sites, f"SELECT geom FROM {study.relation('layer_hazards')}")] = "yes"
+    return answer
+
+
+def hazards_of_shelters(name: str) -> list[tuple[Any, ...]]:
+    study = studies.find(name)
+    found = shelters(study)
+    return as_rows(
+        found["id"], found["name"], point_texts(found), found["district_id"], found["usable"], hazard(study, found)
+    )

@@ -1,0 +1,126 @@
+"""A problem as a mixed-integer programme, solved by HiGHS."""
+
+import signal
+import threading
+import time
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from hexhaven.planning import Floats, Mask, Progress, space
+from hexhaven.planning.problem import PENALTY, Problem
+
+_POLL_S = 0.1
+
+
+def solve(problem: Problem, start: Mask, slack: float, deadline: float, progress: Progress) -> tuple[Mask, float]:
+    """The best sites found, and a proven bound on any plan's value. It stops when the two are within `slack`.
+
+    The value is the people served less the penalty for minimums or, given a goal, minus the number of new sites.
+    """
+    highs = _programme(problem).highs()
+    seconds = max(deadline - time.monotonic(), 0.0)
+    for option, value in {"threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": slack, "time_limit": seconds}.items():
+        highs.setOptionValue(option, value)
+    sites = len(start)
+    highs.setSolution(sites, np.arange(sites, dtype=np.int32), (start | problem.existing).astype(float))
+    _run(highs, seconds, progress)
+    status, info = highs.getModelStatus(), highs.getInfo()
+    if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kTimeLimit):
+        return start, np.inf
+    if info.primal_solution_status == highspy.kSolutionStatusFeasible:
+        start = (np.array(highs.getSolution().col_value[:sites]) > 0.5) & ~problem.existing
+    return start, -info.mip_dual_bound
+
+
+def _run(highs: highspy.Highs, seconds: float, progress: Progress) -> None:
+    """Solve in a thread, because HiGHS may not look for an interrupt for seconds, and `progress` may raise."""
+
+    def work() -> None:
+        # The server's signal handlers must run in its main thread.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        highs.run()
+
+    highs.HandleUserInterrupt = True
+    thread, began = threading.Thread(target=work, daemon=True), time.monotonic()
+    thread.start()
+    try:
+        while thread.is_alive():
+            progress("Solving, in seconds", int(time.monotonic() - began), int(min(seconds, 1e9)))
+            thread.join(_POLL_S)
+    finally:
+        highs.cancelSolve()
+        thread.join(1)
+
+
+class _Programme:
+    """Named groups of variables, the first of them whole numbers, and rows of the form `terms <= limit`."""
+
+    def __init__(self) -> None:
+        self._variables: dict[str, tuple[Floats, ...]] = {}
+        self._rows: list[tuple[dict[str, sparse.csr_array], Floats]] = []
+
+    def variables(self, name: str, value: Floats, lower: Floats | float = 0.0, upper: Floats | float = 1.0) -> None:
+        self._variables[name] = tuple(np.broadcast_arrays(value, lower, upper))
+
+    def at_most(self, limit: Floats | float, **terms: Floats | sparse.sparray) -> None:
+        blocks = {
+            name: sparse.csr_array(term if sparse.issparse(term) else np.atleast_2d(term))
+            for name, term in terms.items()
+        }
+        self._rows.append((blocks, np.broadcast_to(limit, next(iter(blocks.values())).shape[0])))
+
+    def highs(self) -> highspy.Highs:
+        value, lower, upper = map(np.concatenate, zip(*self._variables.values(), strict=True))
+        limit = np.concatenate([limit for _, limit in self._rows])
+        matrix = sparse.block_array(
+            [[terms.get(name) for name in self._variables] for terms, _ in self._rows], format="csr"
+        )
+        whole = len(next(iter(self._variables.values()))[0])
+        highs = highspy.Highs()
+        highs.silent()
+        highs.addVars(len(value), lower, upper)
+        highs.changeColsCost(len(value), np.arange(len(value)), -value)
+        highs.changeColsIntegrality(whole, np.arange(whole), np.ones(whole, np.uint8))
+        highs.addRows(
+            len(limit), np.full(len(limit), -np.inf), limit, matrix.nnz, matrix.indptr, matrix.indices, matrix.data
+        )
+        return highs
+
+
+def _members(group: np.ndarray, groups: int, weight: Floats | float = 1.0) -> sparse.csr_array:
+    """The matrix that sums weighted items by group."""
+    items = len(group)
+    return sparse.csr_array((np.broadcast_to(weight, items), (group, np.arange(items))), shape=(groups, items))
+
+
+def _programme(problem: Problem) -> _Programme:
+    (sites, homes), people = problem.reach.shape, problem.people
+    fewest, limited = problem.goal is not None, problem.capacity is not None
+    model = _Programme()
+    model.variables("open", -1.0 * ~problem.existing * fewest, lower=1.0 * ~problem.free)
+    for use, limit in problem.limits():
+        model.at_most(limit, open=use)
+
+    if not limited or problem.minimum.any():
+        model.variables("reached", people * (not fewest and not limited))
+        model.at_most(0.0, reached=sparse.eye_array(homes), open=-problem.reach.T)
+    if problem.minimum.any():
+        districts = len(problem.minimum)
+        model.variables("short", np.full(districts, -PENALTY), upper=problem.minimum * (not fewest))
+        reached = _members(problem.district, districts, people)
+        model.at_most(-problem.minimum, reached=-reached, short=-sparse.eye_array(districts))
+
+    served = {"reached": -people}
+    if problem.capacity is not None:
+        site, home = space.runs(np.diff(problem.reach.indptr))[0], problem.reach.indices
+        capacity = np.minimum(problem.capacity, problem.reach @ people)
+        model.variables("sent", people[home] * (not fewest))
+        model.at_most(1.0, sent=_members(home, homes))
+        model.at_most(0.0, sent=_members(site, sites, people[home]), open=-sparse.diags_array(capacity))
+        model.at_most(0.0, sent=sparse.eye_array(len(home)), open=-_members(site, sites).T)
+        served = {"sent": -people[home]}
+    if problem.goal is not None:
+        model.at_most(-problem.goal, **served)
+    return model

@@ -1,0 +1,100 @@
+"""The choice of new sites, stated in arrays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly
+from hexhaven.planning.service import Cover, Flow
+
+# One person missing from a district's minimum outweighs this many served elsewhere.
+PENALTY = 1e4
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Serve the most people within the limits, or reach `goal` with the fewest sites.
+
+    `reach` is sites by homes, with a 1 for each pair in reach. `existing` sites are open and count against no limit;
+    `forced` ones must be chosen. `minimum` is how many people in each district must have an open site in reach.
+    """
+
+    reach: csr_array
+    people: Floats
+    district: Indices
+    minimum: Floats
+    existing: Mask
+    forced: Mask
+    cost: Floats
+    preference: Floats
+    capacity: Floats | None = None
+    sites: float = np.inf
+    budget: float = np.inf
+    goal: float | None = None
+
+    @classmethod
+    def covering(cls, reach: csr_array, people: Floats, sites: float = np.inf) -> "Problem":
+        """Maximal covering with nothing else to it."""
+        none, zero = np.zeros(reach.shape[0], bool), np.zeros(reach.shape[0])
+        return cls(reach, people, np.zeros(len(people), np.intp), np.zeros(1), none, none, zero, zero, sites=sites)
+
+    @property
+    def free(self) -> Mask:
+        return ~(self.existing | self.forced)
+
+    def limits(self) -> list[tuple[Floats, float]]:
+        """What each site uses of each limit, and the limit."""
+        uses = (((~self.existing).astype(float), self.sites), (self.cost * ~self.existing, self.budget))
+        return [(use, limit) for use, limit in uses if np.isfinite(limit)]
+
+    def service(self, chosen: Mask, progress: Progress = quietly) -> Cover | Flow:
+        """Who is served when these sites join the existing ones."""
+        if self.capacity is None:
+            return Cover(self.reach, self.people, chosen | self.existing)
+        return Flow(self.reach, self.people, self.capacity, chosen | self.existing, progress)
+
+    def by_district(self, people: Floats) -> Floats:
+        return np.bincount(self.district, people, len(self.minimum))
+
+    def within_reach(self, opened: Mask) -> Floats:
+        """Each district's people with one of these sites in reach."""
+        return self.by_district(self.people - Cover(self.reach, self.people, opened).waiting)
+
+    def among(self, sites: Indices, homes: Mask | None = None) -> "Problem":
+        """The problem on some of its sites and homes. Homes of a district that have the same sites become one."""
+        reach = self.reach[sites]
+        ones = csr_array((np.ones(reach.nnz, np.uint64), reach.indices, reach.indptr), reach.shape)
+        # Sums of random 64-bit labels tell sets of sites apart.
+        labels = np.random.default_rng(0).integers(1, 2**64, len(sites) + len(self.minimum), np.uint64)
+        key = ones.T @ labels[: len(sites)]
+        kept = np.flatnonzero((key > 0) & (self.people > 0) & (True if homes is None else homes))
+        key = key[kept] + labels[len(sites) :][self.district[kept]] * self.minimum.any()
+        _, first, merged = np.unique(key, return_index=True, return_inverse=True)
+        return replace(
+            self,
+            reach=reach[:, kept[first]],
+            people=np.bincount(merged, self.people[kept], len(first)).astype(float),
+            district=self.district[kept[first]],
+            existing=self.existing[sites],
+            forced=self.forced[sites],
+            cost=self.cost[sites],
+            preference=self.preference[sites],
+            capacity=None if self.capacity is None else self.capacity[sites],
+        )
+
+    def reduced(self, progress: Progress = quietly) -> tuple["Problem", Indices]:
+        """An equal problem without the people whom the existing sites serve for sure, and the sites that it keeps.
+
+        A goal or a minimum that is out of reach becomes as much as can be reached.
+        """
+        today = self.service(np.zeros_like(self.existing), progress)
+        contested = today.contested()
+        sites = np.flatnonzero((self.reach @ (self.people * contested) > 0) | self.forced)
+        core, settled = self.among(sites, contested), self.people * ~contested
+        every = np.ones(len(sites), bool)
+        minimum = np.minimum(self.minimum - self.by_district(settled), core.within_reach(every))
+        goal = self.goal
+        if goal is not None:
+            goal = min(goal - settled.sum(), core.people.sum() - core.service(every, progress).waiting.sum())
+        return replace(core, minimum=np.where(minimum > NOBODY, minimum, 0), goal=goal), sites

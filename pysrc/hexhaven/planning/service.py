@@ -1,0 +1,115 @@
+"""Who is served by a set of open sites, kept up to date as sites open and close."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, space
+
+
+class Cover:
+    """Everyone within reach of an open site is served. `reach` is sites by homes, with a 1 for each pair in reach."""
+
+    def __init__(self, reach: csr_array, people: Floats, opened: Mask) -> None:
+        self.reach, self.people = reach, people
+        self._sites_in_reach = reach.T @ opened.astype(float)
+        self.waiting = np.where(self._sites_in_reach > 0, 0.0, people)
+
+    def _homes(self, site: int) -> Indices:
+        return self.reach.indices[self.reach.indptr[site] : self.reach.indptr[site + 1]]
+
+    def open(self, site: int) -> float:
+        """Open a site, and say how many more people are served."""
+        homes = self._homes(site)
+        gain = self.waiting[homes].sum()
+        self._sites_in_reach[homes] += 1
+        self.waiting[homes] = 0
+        return float(gain)
+
+    def close(self, site: int) -> None:
+        homes = self._homes(site)
+        self._sites_in_reach[homes] -= 1
+        self.waiting[homes] = np.where(self._sites_in_reach[homes] > 0, 0.0, self.people[homes])
+
+    def gains(self) -> Floats:
+        """What opening each site would add."""
+        return self.reach @ self.waiting
+
+    def measure(self, site: int) -> float | None:
+        """The true gain of a site, where `gains` only estimates it."""
+        return None
+
+    def contested(self) -> Mask:
+        """The homes where one more site could make a difference."""
+        return self.waiting > 0
+
+
+class Flow:
+    """As many people as can be are placed at open sites within reach, and no site is overfilled.
+
+    Pairs with greater entries in `reach` are served first. People then move only to make room for someone else.
+    """
+
+    def __init__(
+        self, reach: csr_array, people: Floats, capacity: Floats, opened: Mask, progress: Progress = quietly
+    ) -> None:
+        from hexhaven.planning import kernels
+
+        self.reach, self._kernels = reach, kernels
+        self.capacity = np.minimum(capacity, people.sum())
+        self._starts, self._home = reach.indptr.astype(np.int32), reach.indices.astype(np.int32)
+        self._site = space.runs(np.diff(self._starts))[0].astype(np.int32)
+        by_home = csr_array((np.arange(reach.nnz, dtype=np.int32), self._home, self._starts), reach.shape).tocsc()
+        self._by_home = (by_home.indptr.astype(np.int32), by_home.data)
+        self.flow, self.waiting, self._room = np.zeros(reach.nnz), people.astype(float), self.capacity * opened
+        self._remembered = np.minimum(self.capacity, reach @ people)
+
+        pairs = np.flatnonzero(opened[self._site]).astype(np.int32)
+        pairs = pairs[np.argsort(-reach.data[pairs], kind="stable")]
+        kernels.admit(pairs, self._site, self._home, self.flow, self.waiting, self._room)
+        roomy = np.flatnonzero(self._room > NOBODY)
+        for part in space.batches(len(roomy), "Placing people", progress, 50):
+            self._fill(roomy[part])
+
+    def _fill(self, sites: Indices) -> None:
+        pairs = (self._starts, self._site, self._home, *self._by_home)
+        self._kernels.fill(sites.astype(np.int32), *pairs, self.flow, self.waiting, self._room)
+
+    def _empty(self, site: int) -> None:
+        pairs = slice(self._starts[site], self._starts[site + 1])
+        self.waiting[self._home[pairs]] += self.flow[pairs]
+        self.flow[pairs] = self._room[site] = 0
+
+    def open(self, site: int) -> float:
+        self._room[site] = self.capacity[site]
+        self._fill(np.array([site]))
+        return float(self.capacity[site] - self._room[site])
+
+    def close(self, site: int) -> None:
+        self._remembered[site] = self.capacity[site] - self._room[site]
+        self._empty(site)
+        self._fill(np.flatnonzero(self._room > NOBODY))
+
+    def gains(self) -> Floats:
+        """A guess at each site's gain: the last one measured, or the people waiting in reach if they are more."""
+        return np.maximum(self._remembered, np.minimum(self.capacity, self.reach @ self.waiting))
+
+    def measure(self, site: int) -> float | None:
+        gain = self._remembered[site] = self.open(site)
+        # Filling a site changes no other's load, so emptying it leaves a maximum flow.
+        self._empty(site)
+        return gain
+
+    def contested(self) -> Mask:
+        """The homes of those who wait, and of everyone whose place they could take: the minimum cut."""
+        sites, homes = self.reach.shape
+        if not (self.waiting > NOBODY).any():
+            return np.zeros(homes, bool)
+        site, used = self._site + np.int32(homes), self.flow > NOBODY
+        ends = (np.r_[self._home, site[used]], np.r_[site, self._home[used]])
+        residual = csr_array((np.ones(len(ends[0])), ends), shape=(homes + sites,) * 2)
+        return np.isfinite(dijkstra(residual, indices=np.flatnonzero(self.waiting > NOBODY), min_only=True)[:homes])
+
+    def by_site(self, weight: Floats | float = 1.0) -> Floats:
+        """Each site's load, or the sum of a weight for each pair over the people placed there."""
+        return np.bincount(self._site, self.flow * weight, len(self.capacity))

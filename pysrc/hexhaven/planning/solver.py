@@ -1,0 +1,142 @@
+"""Choosing sites: a heuristic, a bound on how far it is from the best, and HiGHS while the two are too far apart."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hexhaven.planning import Floats, Indices, Mask, Progress, bounds, quietly
+from hexhaven.planning.problem import PENALTY, Problem
+from hexhaven.planning.search import Selection
+
+# In pairs of a site and a home. Up to the first, an exact answer is quick; past the second, HiGHS needs gigabytes.
+_SMALL, _HUGE = 1_000, 300_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Sites in order, each with the people that it adds to those before it.
+
+    No plan within the limits, and as near to the minimums, gains more than `most_people`; or, where the goal is met,
+    none meets it with fewer than `fewest_sites`.
+    """
+
+    sites: Indices
+    gains: Floats
+    most_people: float | None = None
+    fewest_sites: int | None = None
+
+    @property
+    def gap(self) -> float:
+        """How far the plan can be from the best, as a share."""
+        if self.fewest_sites is not None:
+            return 1 - self.fewest_sites / len(self.sites) if len(self.sites) else 0.0
+        return round(1 - self.gains.sum() / self.most_people, 8) + 0.0 if self.most_people else 0.0
+
+
+def solve(problem: Problem, gap: float = 0.005, time_limit_s: float = 30, progress: Progress = quietly) -> Plan:
+    """A plan proven to be within `gap` of the best, or else the best one found in the time."""
+    core, sites = problem.reduced(progress)
+    if not len(sites):
+        return Plan(sites, np.zeros(0), most_people=0.0)
+    solver = _Solver(core, 0.0 if core.reach.nnz <= _SMALL else gap, time.monotonic() + time_limit_s, progress)
+    plan = solver.most_people() if core.goal is None else solver.fewest_sites()
+    return replace(plan, sites=sites[plan.sites])
+
+
+class _Solver:
+    def __init__(self, problem: Problem, gap: float, deadline: float, progress: Progress) -> None:
+        self.problem, self.gap, self.deadline, self.progress = problem, gap, deadline, progress
+        self.none = np.zeros_like(problem.existing)
+        self.today = problem.people.sum() - problem.service(self.none, progress).waiting.sum()
+
+    def _searched(self, problem: Problem, start: Indices, *, per_cost: bool = False) -> Selection:
+        selection = Selection(problem, self.none, self.progress)
+        selection.take(start)
+        selection.grow(per_cost=per_cost)
+        selection.improve(self.deadline)
+        selection.grow()
+        return selection
+
+    def _exactly(self, problem: Problem, sites: Mask, start: Mask, slack: float) -> tuple[Mask, float]:
+        kept = np.flatnonzero(sites | start | ~problem.free)
+        part = problem.among(kept)
+        if part.reach.nnz > _HUGE or time.monotonic() > self.deadline:
+            return start, np.inf
+        from hexhaven.planning import exact
+
+        found, bound = exact.solve(part, start[kept], slack, self.deadline, self.progress)
+        chosen = self.none.copy()
+        chosen[kept] = found
+        return chosen, bound
+
+    def _enough(self, best: Selection) -> float:
+        """A bound this low proves that the plan is within the gap."""
+        return best.value + (best.served - self.today) * self.gap + best.tie
+
+    def _most(self) -> tuple[Selection, float]:
+        problem = replace(self.problem, goal=None)
+        ways = (False, True) if np.isfinite(problem.budget) else (False,)
+        best = _better(*(self._searched(problem, np.zeros(0, int), per_cost=way) for way in ways))
+        relaxed, usage = bounds.relax(problem, best.served, self._enough(best), self.deadline, self.progress)
+        bound = min(relaxed.bound, problem.people.sum())
+        if bound > self._enough(best):
+            often = np.argsort(-usage, kind="stable")[: np.count_nonzero(usage > 0.5)]
+            best = _better(best, self._searched(problem, often))
+        if bound > self._enough(best):
+            slack = self._enough(best) - best.value
+            chosen, proven = self._exactly(problem, relaxed.could_beat(best.value - best.tie), best.chosen, slack)
+            best = _better(best, self._searched(problem, np.flatnonzero(chosen)))
+            bound = min(bound, proven + PENALTY * best.shortfall)
+        return best, bound
+
+    def most_people(self, found: tuple[Selection, float] | None = None) -> Plan:
+        best, bound = found or self._most()
+        sites, gains = self._ranked(best.chosen)
+        return Plan(sites, gains, most_people=max(bound - self.today, gains.sum()))
+
+    def fewest_sites(self) -> Plan:
+        problem = self.problem
+        best = Selection(problem, self.none, self.progress)
+        best.grow()
+        if not best.meets_goal:
+            limited = self._most() if problem.limits() else None
+            best = Selection(problem, limited[0].chosen if limited else ~problem.existing, self.progress)
+            if not best.meets_goal:
+                return self.most_people(limited)
+        best.shrink(self.deadline)
+
+        assert problem.goal is not None
+        count, goal, fewest = int(best.chosen.sum()), problem.goal - best.tie, int(problem.forced.sum())
+        if count > fewest:
+            one_fewer = replace(problem, sites=count - 1)
+            relaxed, _ = bounds.relax(one_fewer, goal * (1 - 1 / count), goal, self.deadline, self.progress)
+            fewest += relaxed.fewest_sites(goal)
+        if fewest < count * (1 - self.gap):
+            chosen, bound = self._exactly(replace(problem, goal=goal), ~self.none, best.chosen, count * self.gap)
+            found = Selection(problem, chosen, self.progress)
+            if found.meets_goal and chosen.sum() < count:
+                best = found
+            if np.isfinite(bound):
+                fewest = max(fewest, math.ceil(-bound - 1e-6))
+        best.improve(self.deadline)
+        sites, gains = self._ranked(best.chosen)
+        return Plan(sites, gains, fewest_sites=min(fewest, len(sites)))
+
+    def _ranked(self, chosen: Mask) -> tuple[Indices, Floats]:
+        """The sites, each time the one that adds most to those before it."""
+        kept = np.flatnonzero(chosen | self.problem.existing)
+        part, left = self.problem.among(kept), chosen[kept]
+        part = replace(part, forced=np.zeros_like(left), minimum=np.zeros_like(part.minimum), budget=np.inf)
+        selection, order, gains = Selection(part, part.forced, self.progress), [], []
+        while left.any():
+            site = selection.best_addition(left)
+            order.append(int(left.argmax()) if site is None else site)
+            gains.append(selection.add(order[-1]))
+            left[order[-1]] = False
+        return kept[np.array(order, int)], np.array(gains, float)
+
+
+def _better(*selections: Selection) -> Selection:
+    return max(selections, key=lambda s: s.value + s.tie * s.problem.preference @ s.chosen / max(s.chosen.sum(), 1))

@@ -1,0 +1,112 @@
+"""Places and straight segments in metres from the Earth's centre, which have no projection's edge or scale error."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hexhaven.planning import Floats, Indices, Progress, quietly
+from hexhaven.zonal import earth
+
+_SAMPLE_M = 50.0
+_BATCH = 30_000
+
+
+def from_degrees(longitude: Floats, latitude: Floats) -> Floats:
+    """A row of x, y and z for each place on the WGS 84 ellipsoid."""
+    return earth.metres(earth.vectors(np.column_stack([longitude, latitude])))
+
+
+def to_degrees(places: Floats) -> Floats:
+    """A row of longitude and latitude for each place."""
+    return earth.degrees(places / [1, 1, 1 - earth.ECCENTRICITY2])
+
+
+def dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("ij,ij->i", a, b)
+
+
+def norm(vectors: Floats) -> Floats:
+    return np.sqrt(dot(vectors, vectors))
+
+
+def tree_of(places: Floats) -> KDTree:
+    return KDTree(places, leafsize=32, balanced_tree=False, compact_nodes=False)
+
+
+def close_pairs(places: Floats, tree: KDTree, radius_m: float) -> tuple[Indices, Indices, Floats]:
+    """Each place and each member of the tree that lie within the radius of each other, and how far apart."""
+    pairs = tree_of(places).sparse_distance_matrix(tree, radius_m, output_type="ndarray")
+    return pairs["i"], pairs["j"], pairs["v"]
+
+
+def runs(counts: Indices) -> tuple[Indices, Indices]:
+    """Each index as often as its count says, and which of its repeats each one is."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+
+
+def batches(count: int, step: str, progress: Progress, size: int = _BATCH) -> Iterator[slice]:
+    for start in range(0, count, size):
+        progress(step, start, count)
+        yield slice(start, min(start + size, count))
+
+
+class Segments:
+    """Straight edges between nodes, indexed by points sampled along them."""
+
+    def __init__(self, nodes: Floats, edges: Indices) -> None:
+        self.nodes, self.edges = nodes, edges
+        self.start = nodes.take(edges[:, 0], axis=0)
+        self.step = nodes.take(edges[:, 1], axis=0) - self.start
+        self.length_m = norm(self.step)
+        counts = (self.length_m // _SAMPLE_M).astype(np.intp) + 1
+        self._owner, nth = runs(counts)
+        self._tree = tree_of(self.at(self._owner, (nth + 0.5) / counts[self._owner]))
+
+    def at(self, segment: Indices, fraction: Floats) -> Floats:
+        return self.start.take(segment, axis=0) + self.step.take(segment, axis=0) * fraction[:, None]
+
+    def project(self, places: Floats, segment: Indices) -> tuple[Floats, Floats]:
+        """How far along its segment each place's nearest point is, from 0 to 1, and the distance to it."""
+        along = dot(places - self.start.take(segment, axis=0), self.step.take(segment, axis=0))
+        fraction = np.clip(along / np.maximum(self.length_m[segment] ** 2, 1e-12), 0, 1)
+        return fraction, norm(self.at(segment, fraction) - places)
+
+    def around(self, places: Floats, radius_m: float) -> tuple[Indices, Indices]:
+        """Pairs of a place and a segment, among them all those within the radius."""
+        place, sample, _ = close_pairs(places, self._tree, radius_m + _SAMPLE_M / 2)
+        return place, self._owner[sample]
+
+    def neighbours(self, step: str, progress: Progress) -> Iterator[tuple[Indices, Indices]]:
+        """Batches of pairs of segments, among them all those that touch. A pair may come more than once."""
+        for part in batches(len(self._owner), step, progress):
+            one, other, _ = close_pairs(self._tree.data[part], self._tree, _SAMPLE_M)
+            one, other = self._owner[part][one], self._owner[other]
+            yield one[one < other], other[one < other]
+
+    def nearest(self, places: Floats, limit_m: float, progress: Progress = quietly) -> tuple[Indices, Floats, Floats]:
+        """Each place's nearest segment, the fraction along it and the distance, which is infinite past the limit."""
+        segment, fraction = np.zeros(len(places), np.intp), np.zeros(len(places))
+        distance_m = np.full(len(places), np.inf)
+        for part in batches(len(places), "Joining places to streets", progress):
+            unsure, tried = np.arange(part.start, part.stop), 6
+            while len(unsure):
+                sample_m, sample = self._tree.query(places[unsure], tried, distance_upper_bound=limit_m + _SAMPLE_M)
+                near = self._owner.take(sample, mode="clip")
+                along, away_m = self.project(np.repeat(places[unsure], tried, axis=0), near.ravel())
+                best = away_m.reshape(near.shape).argmin(axis=1) + np.arange(len(unsure)) * tried
+                segment[unsure], fraction[unsure], distance_m[unsure] = near.ravel()[best], along[best], away_m[best]
+                # A nearer segment would have a sample within half a spacing of its nearest point.
+                unsure = unsure[sample_m[:, -1] < distance_m[unsure] + _SAMPLE_M / 2]
+                tried *= 4
+        return segment, fraction, np.where(distance_m <= limit_m, distance_m, np.inf)
+
+    def cut(self, segment: Indices, fraction: Floats) -> tuple[Floats, Indices, Indices]:
+        """The nodes, with one added for each cut; the edges between them; and the segment that each edge is from."""
+        order = np.lexsort((fraction, segment))
+        parent, nth = runs(np.bincount(segment, minlength=len(self.edges)) + 1)
+        edges = self.edges[parent]
+        after_cut = np.flatnonzero(nth)
+        edges[after_cut, 0] = edges[after_cut - 1, 1] = len(self.nodes) + order
+        return np.vstack([self.nodes, self.at(segment, fraction)]), edges, parent

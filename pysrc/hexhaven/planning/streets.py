@@ -1,0 +1,172 @@
+"""From road lines to a network that can be walked: crossings noded, small gaps closed, doubled segments dropped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from hexhaven.planning import Floats, Indices, Progress, quietly, space
+from hexhaven.planning.space import Segments, dot
+
+GAP_M = 5.0
+_TOUCH_M = 1.0
+_SAME_M = 0.05
+# A longer chord would sag below the ground, and pass under the streets that it crosses.
+_LONGEST_DEGREES = 0.004
+_FRAGMENT_M = 2000.0
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Vertices in order, with the number of each one's line. `level` is by line: 1 for a bridge, -1 for a tunnel."""
+
+    longitude: Floats
+    latitude: Floats
+    line: Indices
+    level: Indices
+
+
+@dataclass(frozen=True)
+class Repair:
+    """The places where one kind of repair was made, and the line at each."""
+
+    line: Indices
+    places: Floats
+
+
+@dataclass(frozen=True)
+class Streets:
+    nodes: Floats
+    edges: Indices
+
+
+def build(lines: Lines, progress: Progress = quietly) -> tuple[Streets, dict[str, Repair]]:
+    """The network, and its repairs by kind: `crossing`, `gap`, `doubled` and `fragment`."""
+    nodes, edges, line, tips = _segments(_shortened(lines))
+    if not len(edges):
+        return Streets(nodes, edges), {}
+    progress("Repairing streets", 0, 1)
+    segments, level = Segments(nodes, edges), lines.level[line]
+    one, other, along_one, along_other = _crossings(segments, level, progress)
+    tip, own, target, along_target, gap_m = _gaps(segments, tips, line, level, one * len(edges) + other)
+    progress("Repairing streets", 0, 1)
+
+    cuts = len(nodes) + np.arange(2 * len(one) + len(tip))
+    crossed, crossing, feet = np.split(cuts, [len(one), 2 * len(one)])
+    nodes, edges, parent = segments.cut(np.r_[one, other, target], np.r_[along_one, along_other, along_target])
+    edges = np.vstack([edges, np.column_stack([np.r_[crossed, tip], np.r_[crossing, feet]])])
+    edge_line = line[np.r_[parent, one, own]]
+
+    length_m = space.norm(nodes[edges[:, 0]] - nodes[edges[:, 1]])
+    merged = _components(len(nodes), edges[length_m < _SAME_M])
+    places = np.empty((merged.max() + 1, 3))
+    places[merged[::-1]] = nodes[::-1]
+    edges = np.sort(merged[edges], axis=1)
+    real = np.flatnonzero(edges[:, 0] != edges[:, 1])
+    kept = real[np.unique(edges[real, 0].astype(np.int64) * len(places) + edges[real, 1], return_index=True)[1]]
+    doubled = np.setdiff1d(real[real < len(parent)], kept, assume_unique=True)
+    progress("Repairing streets", 1, 1)
+
+    # A scrap of road that joins nothing, such as a car park's, would trap the people who live beside it.
+    piece = _components(len(places), edges[kept])[edges[kept, 0]]
+    piece_m = np.bincount(piece, length_m[kept])
+    scrap = piece_m[piece] < min(_FRAGMENT_M, piece_m.max(initial=0) / 100)
+
+    def listed(lines: Indices, at: Indices) -> Repair:
+        first = np.unique(lines.astype(np.int64) * len(places) + at, return_index=True)[1]
+        return Repair(lines[first], places[at[first]])
+
+    touches = gap_m < _SAME_M
+    repairs = {
+        "crossing": listed(line[np.r_[one, own[touches]]], merged[np.r_[crossed, tip[touches]]]),
+        "gap": listed(line[own[~touches]], merged[tip[~touches]]),
+        "doubled": listed(edge_line[doubled], edges[doubled, 0]),
+        "fragment": listed(edge_line[kept[scrap]], edges[kept[scrap], 0]),
+    }
+    return Streets(places, edges[kept[~scrap]].astype(np.int32)), repairs
+
+
+def _components(count: int, edges: Indices) -> Indices:
+    return connected_components(coo_array((np.ones(len(edges)), edges.T), (count, count)), directed=False)[1]
+
+
+def _shortened(lines: Lines) -> Lines:
+    """The same lines, with vertices added along long segments."""
+    goes_on = np.diff(lines.line, append=-1) == 0
+    east = ((np.diff(lines.longitude, append=0) + 180) % 360 - 180) * goes_on
+    north = np.diff(lines.latitude, append=0) * goes_on
+    counts = (np.hypot(east, north) // _LONGEST_DEGREES).astype(np.intp) + 1
+    vertex, nth = space.runs(counts)
+    fraction = nth / counts[vertex]
+    longitude = lines.longitude[vertex] + east[vertex] * fraction
+    return Lines(longitude, lines.latitude[vertex] + north[vertex] * fraction, lines.line[vertex], lines.level)
+
+
+def _segments(lines: Lines) -> tuple[Floats, Indices, Indices, Indices]:
+    """Nodes, edges, each edge's line, and the nodes where a line ends. Lines that share a vertex share its node."""
+    goes_on = np.diff(lines.line, append=-1) == 0
+    is_end = ~goes_on | ~np.roll(goes_on, 1)
+    east, north = (np.rint(degrees * 1e7).astype(np.int64) for degrees in (lines.longitude % 360, lines.latitude + 90))
+    spots, first, node = np.unique(east << 31 | north, return_index=True, return_inverse=True)
+    # Between its ends, a bridge or tunnel meets only the lines that end on it.
+    apart = np.flatnonzero((lines.level[lines.line] != 0) & ~np.isin(node, node[is_end]))
+    _, first_apart, node_apart = np.unique(
+        node[apart] * 2 + (lines.level[lines.line[apart]] > 0), return_index=True, return_inverse=True
+    )
+    node[apart] = len(spots) + node_apart
+    first = np.r_[first, apart[first_apart]]
+    start = np.flatnonzero(goes_on & (node != np.roll(node, -1)))
+    nodes = space.from_degrees(lines.longitude[first], lines.latitude[first])
+    return nodes, np.column_stack([node[start], node[start + 1]]), lines.line[start], np.unique(node[is_end])
+
+
+def _share_no_node(edges: Indices, one: Indices, other: Indices) -> np.ndarray:
+    (a, b), (c, d) = edges.take(one, axis=0).T, edges.take(other, axis=0).T
+    return (a != c) & (a != d) & (b != c) & (b != d)
+
+
+def _crossings(segments: Segments, level: Indices, progress: Progress) -> tuple[Indices, Indices, Floats, Floats]:
+    """Pairs of segments on the ground that cross with no node, and the fraction along each."""
+    found = []
+    for one, other in segments.neighbours("Noding streets", progress):
+        apart = (level[one] == 0) & (level[other] == 0) & _share_no_node(segments.edges, one, other)
+        one, other = one[apart], other[apart]
+        u, v = segments.step.take(one, axis=0), segments.step.take(other, axis=0)
+        w = segments.start.take(other, axis=0) - segments.start.take(one, axis=0)
+        uu, vv, uv, uw, vw = segments.length_m[one] ** 2, segments.length_m[other] ** 2, dot(u, v), dot(u, w), dot(v, w)
+        # The closest points of the two lines; parallel ones have none.
+        skew = uu * vv - uv**2
+        skew[skew < 1e-6 * uu * vv] = np.nan
+        s, t = (uw * vv - vw * uv) / skew, (uw * uv - vw * uu) / skew
+        meet = (abs(s - 0.5) <= 0.5 + _SAME_M / 2 / np.sqrt(uu)) & (abs(t - 0.5) <= 0.5 + _SAME_M / 2 / np.sqrt(vv))
+        found.append((one[meet], other[meet], s[meet].clip(0, 1), t[meet].clip(0, 1)))
+    one, other, s, t = map(np.concatenate, zip(*found, strict=True))
+    first = np.unique(one * len(level) + other, return_index=True)[1]
+    return one[first], other[first], s[first], t[first]
+
+
+def _gaps(
+    segments: Segments, tips: Indices, line: Indices, level: Indices, crossed: Indices
+) -> tuple[Indices, Indices, Indices, Floats, Floats]:
+    """Ends of lines that stop just short of another: the node, its segment, the other's, the fraction and the gap."""
+    edges = segments.edges
+    degree = np.bincount(edges.ravel(), minlength=len(segments.nodes))
+    segment_at = np.zeros(len(degree), np.intp)
+    segment_at[edges.ravel()] = np.arange(edges.size) // 2
+    tips = tips[(degree[tips] == 1) | (degree[tips] == 2)]
+    tip, target = segments.around(segments.nodes[tips], GAP_M)
+    tip = tips[tip]
+    own = segment_at[tip]
+    fraction, gap_m = segments.project(segments.nodes[tip], target)
+    near = np.flatnonzero(
+        (gap_m <= np.where(degree[tip] == 1, GAP_M, _TOUCH_M))
+        & (line[target] != line[own])
+        & ((level[target] == 0) | (level[target] == level[own]))
+    )
+    near = near[np.lexsort((target[near], gap_m[near]))]
+    near = near[np.unique(tip[near] * (line.max() + 1) + line[target[near]], return_index=True)[1]]
+    pair = np.minimum(own[near], target[near]) * len(edges) + np.maximum(own[near], target[near])
+    doubles_back = (gap_m[near] < _SAME_M) & (edges[target[near]] != tip[near, None]).all(axis=1)
+    near = near[(_share_no_node(edges, own[near], target[near]) | doubles_back) & ~np.isin(pair, crossed)]
+    return tip[near], own[near], target[near], fraction[near], gap_m[near]

@@ -1,0 +1,262 @@
+"""Plans in the database."""
+
+import subprocess
+import time
+
+import psycopg
+import pytest
+
+from hexhaven.cli.session import connect
+from hexhaven.errors import InvalidArgument
+from hexhaven.ingest import study_file
+from hexhaven.ingest.plans import PlanSpec, make_plan
+from tests.fixtures.server import Database
+
+
+@pytest.fixture
+def villages(town):
+    """Four villages that each have one candidate, one that has a shelter, and one that has neither."""
+    homes = [(300, 300, 400), (1500, 300, 300), (300, 1700, 200), (3700, 300, 100), (1500, 1700, 500), (3700, 1700, 50)]
+    town.people(*homes).shelters((1500, 1700, "Hall", 500))
+    town.candidates(
+        (300, 300, "A", 9, 150), (1500, 300, "B", 5, 300), (300, 1700, "C", 5, 200), (3700, 300, "D", 1, 90)
+    )
+    town.refresh()
+    return town
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names"),
+    [
+        ("2", "AB"),
+        ("0", ""),
+        ("9", "ABCD"),
+        ("budget => 11", "BCD"),
+        ("2, budget => 6", "BD"),
+        ("goal => 0.75", "AB"),
+        ("goal => 0.3", ""),
+        ("2, force_in => '{D}'", "AD"),
+        ("2, force_out => '{A}'", "BC"),
+        ("2, district_goal => 0.5", "AD"),
+        ("district_goals => '{\"East\": 0.5}'", "D"),
+        ("2, capacity => true", "BC"),
+        ("2, capacity => true, share => 0.25", "AB"),
+    ],
+)
+def test_each_aim_and_limit_gives_its_plan(villages, arguments, names):
+    assert "".join(name for name, _ in villages.plan(arguments)) == names
+
+
+def test_a_goal_out_of_reach_gives_the_best_plan_and_the_shortfall(villages):
+    assert villages.plan("goal => 1, save_as => 'all'") == [("A", 400), ("B", 300), ("C", 200), ("D", 100)]
+    summary = 'SELECT served_before, served_after, people_unreachable, shortfall, cost, imbalance_index FROM "Our town".shelter_plans'
+    assert villages.db.row(summary) == pytest.approx((500, 1500, 50, 50, 20, 0.5))
+    assert "the plan falls short of its goals by 50 people" in villages.db.notices
+    assert villages.db.row("SELECT name, shortfall FROM shelter_plan('Our town', 1, goal => 1)") == ("A", 650)
+
+
+def test_hazards_faults_and_hazardous_facilities_rule_sites_out(villages):
+    villages.add("hazards", "", ("POLYGON((0 0,600 0,600 600,0 600,0 0))",))
+    villages.add("faults", "", ("LINESTRING(1650 -9000,1650 900)",))
+    villages.add("pois", "class text", ("POINT(380 1700)", "fuel")).refresh()
+    reasons = dict(villages.db.rows("SELECT name, reason FROM shelter_candidates('Our town') WHERE NOT eligible"))
+    assert reasons == {
+        "A": "in a hazard zone",
+        "B": "within 200 m of a fault",
+        "C": "within 100 m of a hazardous facility",
+    }
+    assert villages.db.rows("SELECT name, hazard FROM shelter_plan('Our town', 4)") == [("D", "unmapped")]
+    assert len(villages.plan("4, avoid_hazards => false, fault_m => 140, hazardous_m => 70")) == 4
+    forced = villages.db.row("SELECT reason, hazard FROM shelter_plan('Our town', 1, force_in => '{A}')")
+    assert forced == ("forced in, though in a hazard zone", "yes")
+
+
+def test_the_default_candidates_are_mapped_places_or_else_every_cell(town):
+    town.people((500, 500, 10), (3000, 500, 20), (3000, 1700, 30)).refresh()
+    assert town.db.row("SELECT people_gained, reason LIKE 'any cell%' FROM shelter_plan('Our town', 1)") == (30, True)
+    places = [("POINT(500 500)", "school"), ("POINT(3000 500)", "park"), ("POINT(3000 1700)", "cafe")]
+    town.add("pois", "class text", *places).refresh()
+    found = town.db.rows("SELECT people_gained, split_part(reason, ',', 1) FROM shelter_plan('Our town', 3)")
+    assert found == [(20, "mapped park"), (10, "mapped school")]
+    cell = town.db.value('SELECT cell::text FROM "Our town".features WHERE population = 30')
+    assert town.db.rows("SELECT cell::text FROM shelter_plan('Our town', 1, force_in => %s)", [cell]) == [(cell,)]
+
+
+def test_the_score_breaks_ties_and_can_have_a_floor(town):
+    town.people((500, 500, 10), (3000, 500, 20)).candidates(
+        (400, 500, "A"), (700, 500, "B"), (3000, 500, "C")
+    ).refresh()
+    town.db.execute(
+        """
+        INSERT INTO hexhaven.scores (cell, study_id, score, direct, study)
+        SELECT (geom @ 10)::bigint, id, CASE c.name WHEN 'B' THEN 0.7 ELSE 0.2 END, direct, s.name
+        FROM candidates AS c, hexhaven._studies AS s
+        """
+    )
+    assert town.plan("2") == [("C", 20), ("B", 10)]
+    assert town.plan("2, min_score => 0.7") == [("B", 10)]
+
+
+@pytest.mark.parametrize(
+    "situation",
+    ["500", "300, 'straight'", "800, share => 0.2, capacity => true, default_capacity => 600"],
+)
+def test_people_gained_is_what_coverage_measures_once_the_sites_are_built(city, situation):
+    served = f"SELECT sum(people - people_unserved) FROM shelter_coverage('city', {situation}{{}})"
+    before = city.value(served.format(""))
+    gained = city.value(f"SELECT sum(people_gained) FROM shelter_plan('city', 8, {situation}, save_as => 'eight')")
+    assert gained > 1000
+    assert city.value(served.format(", plan => 'eight'")) == pytest.approx(before + gained)
+    by_district = "SELECT sum(served_before), sum(served_after), sum(sites) FROM city.shelter_plan_districts"
+    assert city.row(by_district) == pytest.approx((before, before + gained, 8))
+    # Straight into the cleaned table, so that the sites are not aligned to their neighbours.
+    city.execute(
+        "INSERT INTO city.shelters (id, capacity, usable, geom, site_geom, cell)"
+        " SELECT id, capacity, true, geom, geom, cell FROM city.shelter_sites"
+    )
+    assert city.value(served.format("")) == pytest.approx(before + gained)
+
+
+def test_a_saved_plan_is_kept_as_it_was_and_marked_stale(villages):
+    db, sites = villages.db, 'SELECT id, name, people_gained FROM "Our town".shelter_sites ORDER BY id'
+    villages.plan("2, save_as => 'Plan A'")
+    saved, stale = db.rows(sites), 'SELECT stale FROM "Our town".shelter_plans'
+    assert "already has a plan" in db.error("SELECT shelter_plan('Our town', 1, save_as => 'Plan A')").message_primary
+    db.execute("UPDATE candidates SET cost = cost")
+    villages.refresh()
+    assert db.value(stale) is False
+    db.execute("UPDATE population SET n = n * 2")
+    villages.refresh()
+    assert (db.value(stale), db.rows(sites)) == (True, saved)
+    assert any('plan "Plan A" rests on data that has changed' in notice for notice in db.notices)
+    villages.plan("2, save_as => 'Plan A', replace => true")
+    assert (db.value(stale), db.rows(sites)) == (False, [(id, name, 2 * gain) for id, name, gain in saved])
+
+
+def test_plans_can_be_compared_and_dropped(villages):
+    villages.plan("2, save_as => 'most'")
+    villages.plan("2, district_goal => 0.5, save_as => 'fair'")
+    columns = "name, sites_a, sites_b, sites_shared, gained_a, gained_b"
+    found = villages.db.rows(f"SELECT {columns} FROM shelter_compare_plans('Our town', 'most', 'fair')")
+    assert found == [("East", 0, 1, 0, 0, 100), ("West", 2, 1, 1, 700, 400)]
+    villages.db.execute("SELECT shelter_drop_plan('Our town', 'most')")
+    assert villages.db.column('SELECT DISTINCT plan FROM "Our town".shelter_sites') == ["fair"]
+
+
+def test_a_reader_can_plan_but_not_save(villages):
+    db, reader = villages.db, villages.db.new_role("hexhaven_reader")
+    db.execute("SELECT hex_grant('Our town', %s)", [reader])
+    with db.as_role(reader):
+        assert "must be owner" in db.error("SELECT shelter_plan('Our town', 1, save_as => 'mine')").message_primary
+        db.execute("SET LOCAL transaction_read_only = on; SET LOCAL search_path = ''")
+        assert db.rows("SELECT name FROM public.shelter_plan('Our town', 1)") == [("A",)]
+
+
+def test_an_event_sets_the_demand_and_takes_shelters(own_city, city_file, cli):
+    db = own_city
+    db.execute("SELECT quake_add_event('drill', avg(longitude), avg(latitude) + 0.1, 6.5, 8) FROM city.cells")
+    db.execute("SELECT quake_assess('city', 'drill')")
+    hit = db.row("SELECT sum(hit), sum(hit_low), sum(hit_high) FROM city.quake_cells WHERE event = 'drill'")
+    totals = "SELECT sum(people_unserved), sum(unserved_low), sum(unserved_high) FROM shelter_coverage"
+    assert db.row(f"{totals}('city', event => 'drill', lost_mmi => 1)") == pytest.approx(hit)
+    middle, low, high = db.row(f"{totals}('city', 1000, event => 'drill', capacity => true)")
+    assert low < middle < high
+    mmi = db.value("SELECT percentile_disc(0.6) WITHIN GROUP (ORDER BY mmi) FROM city.quake_cells")
+    lost = (
+        "SELECT count(*) FROM shelter_loads('city', event => 'drill', lost_mmi => %s) WHERE status = 'lost to shaking'"
+    )
+    shaken = "SELECT count(*) FROM {} AS s JOIN city.quake_cells AS q ON q.cell = s.cell WHERE mmi >= %s"
+    assert db.value(lost, mmi) == db.value(shaken.format("city.shelters"), mmi) > 0
+    db.execute("SELECT shelter_plan('city', 5, event => 'drill', lost_mmi => %s, save_as => 'drill')", [mmi])
+    assert db.value(shaken.format("city.shelter_sites"), mmi) == 0
+    assert db.row("SELECT sites, people FROM city.shelter_plans") == pytest.approx((5, hit[0]))
+
+
+def test_a_saved_plan_survives_a_restore_and_a_refresh(own_city, new_database):
+    own_city.execute("SELECT shelter_plan('city', 5, save_as => 'five')")
+    copy = new_database("template0")
+    dump = subprocess.run(["pg_dump", own_city.url], capture_output=True, check=True).stdout
+    subprocess.run(["psql", "-qv", "ON_ERROR_STOP=1", copy], input=dump, capture_output=True, check=True)
+    with Database.open(copy) as restored:
+        restored.execute("SELECT hex_refresh('city')")
+        for query in (
+            "TABLE city.shelter_sites",
+            "SELECT plan, gap, stale FROM city.shelter_plans",
+            "SELECT * FROM shelter_plan('city', 3)",
+        ):
+            assert restored.rows(query) == own_city.rows(query)
+
+
+def test_a_long_solve_is_cancelled_in_time_and_saves_nothing(own_city):
+    own_city.execute("SELECT shelter_plan('city', 1, capacity => true, default_capacity => 9)")
+    own_city.execute("SET statement_timeout = '1500ms'")
+    began = time.monotonic()
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        own_city.execute(
+            "SELECT shelter_plan('city', goal => 0.97, candidates => 'all', gap => 0, time_limit_s => 600, save_as => 'x')"
+        )
+    assert time.monotonic() - began < 30
+    assert own_city.value("SELECT count(*) FROM city.shelter_plans") == 0
+
+
+def test_the_study_files_plan_is_made_once_until_something_changes(own_city, city_file):
+    file = study_file.read(city_file)
+    first = PlanSpec(sites=3, radius_m=400, force_out=[], district_goals={"100%": 0})
+    with connect(own_city.url) as session:
+
+        def make(spec):
+            return make_plan(session, file.model_copy(update={"plans": {"50% 'more'": spec}}), "50% 'more'")
+
+        with pytest.raises(psycopg.Error, match="100%"):
+            make(first)
+        first = first.model_copy(update={"district_goals": None})
+        assert [make(first), make(first), make(PlanSpec(sites=3)), make(PlanSpec(sites=3))] == [
+            True,
+            False,
+            True,
+            False,
+        ]
+        own_city.execute("DELETE FROM city.source_shelters WHERE source_row < 9; SELECT hex_refresh('city')")
+        assert make(PlanSpec(sites=3))
+    assert own_city.column("SELECT plan FROM city.shelter_sites") == ["50% 'more'"] * 3
+
+
+def test_the_study_file_takes_every_argument_of_shelter_plan(db):
+    arguments = db.value("SELECT proargnames FROM pg_proc WHERE proname = 'shelter_plan'")
+    assert set(PlanSpec.model_fields) == set(arguments) - {"study", "save_as", "replace"}
+
+
+def test_a_plan_with_no_aim_is_a_mistake_in_the_study_file(city_file):
+    path = city_file.with_name("aimless.toml")
+    path.write_text(city_file.read_text() + "[plans.vague]\nradius_m = 400\n")
+    with pytest.raises(InvalidArgument, match=r"plans\.vague"):
+        study_file.read(path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("NULL", "a plan needs sites, a budget or a goal"),
+        ("-1", "sites must be 0 or more"),
+        ("goal => 80", "goal must be a share"),
+        ("5, budget => 10", "candidates is unknown"),
+        ("5, capacity => true", "candidates is unknown"),
+        ("5, candidates => 'layer'", "has no candidates layer"),
+        ("5, min_score => 0.5", "has no scores"),
+        ("5, force_in => '{Nowhere}'", "neither a cell nor the name of a candidate"),
+        ("5, force_in => '{8928308280fffff}'", "matches 0 candidates"),
+        ("5, force_out => '{NULL}'", "must not hold NULL"),
+        ("5, district_goals => '[1]'", "district_goals must give districts a share"),
+        ("5, save_as => ' '", "must not be blank"),
+        ("5, gap => NULL", "gap must not be NULL"),
+    ],
+)
+def test_bad_arguments_are_named(city, arguments, message):
+    assert message in city.error(f"SELECT * FROM shelter_plan('city', {arguments})").message_primary
+
+
+@pytest.mark.parametrize("candidates", ["mapped", "all"])
+def test_fifty_sites_in_taipei_are_proven_near_the_best(real_study, candidates):
+    query = "SELECT count(*), sum(people_gained), max(gap) FROM shelter_plan('taipei', 50, candidates => %s)"
+    sites, gained, gap = real_study("taipei").row(query, candidates)
+    assert (sites, gained > 450_000, gap <= 0.005) == (50, True, True)

@@ -1,0 +1,146 @@
+"""Street repair and walks on arrays, against shapely, pyproj and networkx."""
+
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from pyproj import Geod, Proj
+
+from hexhaven.errors import TooLarge
+from hexhaven.planning import space, streets
+from hexhaven.planning.walking import DETOUR, OFF_STREET_M, Network, Walks
+
+seeds = st.integers(0, 10_000)
+TAIPEI = Proj(proj="aeqd", lon_0=121.5, lat_0=25, ellps="WGS84")
+
+
+def places(points, plane=TAIPEI):
+    return space.from_degrees(*plane(*np.array(points, float).reshape(-1, 2).T, inverse=True))
+
+
+def build(lines, levels=None, plane=TAIPEI):
+    """Lines are in metres on a local plane."""
+    vertices, line = shapely.get_coordinates([shapely.LineString(line) for line in lines], return_index=True)
+    return streets.build(streets.Lines(*plane(*vertices.T, inverse=True), line, np.array(levels or [0] * len(lines))))
+
+
+def walks(lines, homes, sites, levels=None, plane=TAIPEI):
+    homes = places(homes, plane)
+    return Walks(homes, places(sites, plane), Network.joining(homes, build(lines, levels, plane)[0]))
+
+
+def walk_m(lines, home, site, levels=None, plane=TAIPEI):
+    return walks(lines, [home], [site], levels, plane).nearest_m(np.array([0]))[0]
+
+
+def kinds(repairs):
+    return {kind: len(repair.line) for kind, repair in repairs.items() if len(repair.line)}
+
+
+CROSS = [[(-300, 0), (320, 0)], [(0, -320), (0, 300)]]
+
+
+@given(st.floats(-180, 180), st.floats(-85, 85), st.floats(0, 360))
+def test_distances_are_geodesic_anywhere(longitude, latitude, bearing):
+    there = Geod(ellps="WGS84").fwd(longitude, latitude, bearing, 2000)
+    a, b = space.from_degrees(np.array([longitude, there[0]]), np.array([latitude, there[1]]))
+    assert np.linalg.norm(a - b) == pytest.approx(2000, abs=1e-3)
+    assert space.to_degrees(b[None])[0, 1] == pytest.approx(there[1])
+
+
+def test_a_crossing_is_noded():
+    assert walk_m(CROSS, (-300, 0), (0, 300)) == pytest.approx(600, abs=0.1)
+    assert kinds(build(CROSS)[1]) == {"crossing": 1}
+
+
+@pytest.mark.parametrize("level", [1, -1])
+@pytest.mark.parametrize("lines", [CROSS, [[(-300, 0), (0, 0), (300, 0)], [(0, -300), (0, 0), (0, 300)]]])
+def test_a_bridge_or_tunnel_does_not_meet_the_road_that_it_crosses(lines, level):
+    assert walk_m(lines, (-300, 0), (0, 300), [0, level]) == np.inf
+
+
+def test_a_bridge_is_walked_from_its_ends():
+    lines = [[(0, 0), (300, 0)], [(302, 0), (500, 0)], [(500, -300), (500, 300)]]
+    assert walk_m(lines, (0, 0), (500, 300), [0, 1, 0]) == pytest.approx(800, abs=0.1)
+
+
+def test_a_dead_end_under_a_bridge_is_not_joined_to_it():
+    assert walk_m([CROSS[0], [(0, -300), (0, -2)]], (-300, 0), (0, -300), [1, 0]) == np.inf
+
+
+@pytest.mark.parametrize(("gap_m", "expected_m"), [(0, 600), (4, 600), (8, np.inf)])
+def test_only_a_small_gap_is_closed(gap_m, expected_m):
+    assert walk_m([CROSS[0], [(0, -300), (0, -gap_m)]], (-300, 0), (0, -300)) == pytest.approx(expected_m, abs=0.1)
+
+
+def test_doubled_and_overlapping_segments_are_kept_once():
+    network, repairs = build([[(0, 0), (200, 0)], [(200, 0), (0, 0)], [(100, 0), (300, 0)]])
+    assert space.Segments(network.nodes, network.edges).length_m.sum() == pytest.approx(300, abs=0.1)
+    assert set(repairs["doubled"].line) == {1, 2}
+
+
+def test_sound_roads_need_no_repair():
+    assert kinds(build([[(0, 0), (100, 0), (200, 0)], [(100, 0), (100, 3), (100, 90)], [(200, 0), (200, 90)]])[1]) == {}
+
+
+def test_a_scrap_of_road_traps_nobody():
+    lines = [[(-3000, 0), (3000, 0)], [(0, 50), (20, 50)]]
+    assert kinds(build(lines)[1]) == {"fragment": 1}
+    assert walk_m(lines, (0, 60), (400, 0)) == pytest.approx(460, abs=1)
+
+
+def test_streets_cross_the_180th_meridian():
+    fiji = Proj(proj="aeqd", lon_0=180, lat_0=-17, ellps="WGS84")
+    assert walk_m(CROSS, (-300, 0), (0, 300), plane=fiji) == pytest.approx(600, abs=0.1)
+
+
+def test_far_from_any_street_the_walk_is_the_straight_line_with_a_detour():
+    assert walk_m([CROSS[0]], (0, 1000), (0, 10)) == pytest.approx(990 * DETOUR, abs=0.1)
+    assert walk_m([CROSS[0]], (0, 10), (0, 1000)) == pytest.approx(990 * DETOUR, abs=0.1)
+
+
+def test_people_cut_across_open_ground_but_not_a_river_between_two_streets():
+    banks = [[(0, 0), (900, 0), (900, 200), (0, 200)]]
+    assert walk_m(banks, (0, 90), (0, 110)) == pytest.approx(20 * DETOUR, abs=0.1)
+    assert walk_m(banks, (0, -10), (0, 210)) == pytest.approx(2020, abs=0.2)
+
+
+@given(seeds)
+def test_walks_are_those_of_networkx_on_shapelys_noding(seed):
+    rng = np.random.default_rng(seed)
+    ends = rng.uniform(0, 280, (5, 2)).round(1) + np.arange(5)[:, None] * 20
+    lines = [[(-20, a), (400, b)] for a, b in ends[:3]] + [[(a, -40), (b, 420)] for a, b in ends[3:]]
+    geometries = shapely.linestrings(lines)
+    tips_m = shapely.distance(shapely.points(np.reshape(lines, (-1, 2)))[:, None], geometries)
+    if ((tips_m > 1e-6) & (tips_m < streets.GAP_M + 0.1)).any():
+        return
+    homes, sites = rng.uniform(-300, 700, (15, 2)), rng.uniform(-300, 700, (4, 2))
+    pieces = shapely.get_parts(shapely.node(shapely.multilinestrings(geometries)))
+    graph, access, stops = nx.Graph(), [], [[(0, p.coords[0]), (p.length, p.coords[-1])] for p in pieces]
+    for number, point in enumerate(shapely.points(np.vstack([homes, sites]))):
+        away = shapely.distance(pieces, point)
+        access.append(away.min() if away.min() <= OFF_STREET_M else np.inf)
+        stops[away.argmin()].append((pieces[away.argmin()].project(point), number))
+    for along in stops:
+        along.sort(key=lambda stop: stop[0])
+        graph.add_weighted_edges_from((a[1], b[1], b[0] - a[0]) for a, b in pairwise(along))
+    expected = np.empty((4, 15))
+    for site, home in np.ndindex(4, 15):
+        off_street, straight = access[15 + site] + access[home], np.hypot(*(sites[site] - homes[home]))
+        street = off_street + nx.shortest_path_length(graph, 15 + site, home, "weight")
+        expected[site, home] = min(street, DETOUR * straight if straight <= off_street else np.inf)
+
+    found = walks(lines, homes, sites)
+    assert found.nearest_m(np.arange(4)) == pytest.approx(expected.min(axis=0), abs=0.5)
+    reach = found.reach(np.arange(4), 600.0).toarray()
+    assert np.where(reach > 0, 601 - reach, 600) == pytest.approx(expected.clip(max=600), abs=0.5)
+
+
+def test_too_many_pairs_are_refused_before_any_is_measured():
+    crowd = places(np.random.default_rng(0).uniform(0, 100, (6000, 2)))
+    with pytest.raises(TooLarge, match="36,000,000 pairs"):
+        Walks(crowd, crowd, None).reach(np.arange(6000), 500.0)

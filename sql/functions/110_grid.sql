@@ -4,17 +4,6 @@ RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN h3_cell_area(cell, 'km^2') * (6356.752314245 / 6371.007180918)::float8 ^ 2
     / (1 - 0.00669437999014::float8 * sind(latitude) ^ 2) ^ 2;
 
--- A box that holds a cell and all its descendants, which reach past its outline. At a pole or the 180th meridian it
--- goes round the world.
-CREATE OR REPLACE FUNCTION hexhaven._tile_box(tile h3index) RETURNS geometry LANGUAGE sql IMMUTABLE PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT CASE WHEN abs(centre[0]) + width < 180
-        THEN ST_MakeEnvelope(centre[0] - width, centre[1] - height, centre[0] + width, centre[1] + height, 4326)
-        ELSE ST_MakeEnvelope(-181, centre[1] - height, 181, centre[1] + height, 4326) END
-    FROM (SELECT tile::point AS centre, degrees(sqrt(h3_cell_area(tile, 'rads^2'))) AS height OFFSET 0) AS t,
-        LATERAL (SELECT height / greatest(cosd(abs(centre[1]) + height), 1e-9) AS width) AS w;
-END;
-
 -- A study's area has changed. One that may now lie under a coarser study no longer answers a look-up unasked.
 CREATE OR REPLACE FUNCTION hexhaven._move_study(study text, new_area geometry)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -1,4 +1,4 @@
-"""The cells that overlap a study's districts, and each district's part of each, made tile by tile."""
+"""The cells that overlap a study's districts, and each district's part of each."""
 
 from hexhaven.cells import FINEST
 from hexhaven.errors import TooLarge
@@ -7,12 +7,9 @@ from hexhaven.pl.studies import Study
 
 MAX_CELLS = 10_000_000
 
-_TILE_DEPTH = 3  # 343 cells a tile
-_TILES_A_BATCH = 64
-_PIECE_VERTICES = 48
-_PIECES = "pg_temp.hexhaven_pieces"
+_TILE_DEPTH = 5  # 16,807 cells a tile
 # A smaller part of a cell, and of the district, is rounding where a boundary runs along the cell's edge.
-_SLIVER = 1e-8
+_SLIVER = 1e-6
 
 
 def check_size(districts: str, resolution: int, limit: int) -> None:
@@ -35,74 +32,45 @@ def check_size(districts: str, resolution: int, limit: int) -> None:
 
 def build(study: Study) -> None:
     """Make the grid from the study's districts, in place of any that it has."""
-    cells, parts = study.relation("cells"), study.relation("cell_districts")
+    cells, parts, districts = (study.relation(name) for name in ("cells", "cell_districts", "districts"))
     new = _define(study)
     db.run(f"DELETE FROM {cells}; DELETE FROM {parts}")
     db.run(
         f"""
-        CREATE TABLE {_PIECES} AS
-        SELECT district_id, ST_Area(geom) AS district_area, ST_Subdivide(geom, {_PIECE_VERTICES}) AS geom
-        FROM {study.relation("districts")};
-        CREATE INDEX ON {_PIECES} USING gist (geom);
-        ANALYZE {_PIECES}
-        """
-    )
-    tiles = db.arrays(
-        f"""
-        WITH RECURSIVE near (tile, resolution) AS (
-            SELECT h3_get_res_0_cells(), 0
-            UNION ALL
-            SELECT h3_cell_to_children(tile, resolution + 1), resolution + 1
-            FROM near, hexhaven._tile_box(tile) AS box
-            WHERE resolution < $1 AND EXISTS (SELECT FROM {_PIECES} WHERE ST_Intersects(geom, box) OFFSET 0)
-        )
-        SELECT tile FROM near WHERE resolution = $1 ORDER BY tile::bigint
+        INSERT INTO {parts}
+        WITH district AS MATERIALIZED (SELECT district_id, hexhaven._km2(geom) * 1e6 AS m2 FROM {districts})
+        SELECT cell::bigint, district_id, area_m2 / 1e6
+        FROM hex_area_share($1::regclass, {study.resolution}, class => 'district_id') JOIN district ON district_id = class
+        WHERE share > {_SLIVER} OR area_m2 > {_SLIVER} * m2 ORDER BY 1, 2
         """,
-        max(study.resolution - _TILE_DEPTH, 0),
-        columns={"tile": "bigint"},
-    )["tile"]
-    for start in range(0, len(tiles), _TILES_A_BATCH):
-        db.progress("grid tiles", start, len(tiles))
-        db.run(_fill(study), tiles[start : start + _TILES_A_BATCH])
-    db.run(f"DROP TABLE {_PIECES}")
+        districts,
+    )
     if new:
-        db.run(f"ALTER TABLE {cells} ADD PRIMARY KEY (id); ALTER TABLE {parts} ADD PRIMARY KEY (id, district_id)")
+        db.run(f"ALTER TABLE {parts} ADD PRIMARY KEY (id, district_id)")
+    db.run(f"ANALYZE {parts} (id, district_id)")
+    # A tile's cells are a run of ids.
+    tiles = db.rows(
+        f"SELECT min(id) AS first, max(id) AS last FROM {parts} GROUP BY hexhaven._at_most(id, $1::integer) ORDER BY 1",
+        max(study.resolution - _TILE_DEPTH, 0),
+    )
+    for done, tile in enumerate(tiles):
+        db.progress("grid tiles", done, len(tiles))
+        db.run(
+            f"""
+            INSERT INTO {cells}
+            SELECT id, id::h3index, ST_Multi(h3_cell_to_boundary_geometry(id::h3index)),
+                hexhaven._area_km2(id::h3index, centre[1]), district_id, centre[0], centre[1]
+            FROM (
+                SELECT DISTINCT ON (id) id, district_id, id::h3index::point AS centre FROM {parts}
+                WHERE id BETWEEN $1 AND $2 ORDER BY id, area_km2 DESC, district_id
+            ) AS most
+            """,
+            tile["first"], tile["last"],
+        )  # fmt: skip
+    if new:
+        db.run(f"ALTER TABLE {cells} ADD PRIMARY KEY (id)")
         db.run(f"CREATE INDEX ON {cells} (cell); CREATE INDEX ON {cells} USING gist (geom)")
-    db.run(f"ANALYZE {cells} (id, cell, geom, district_id), {parts} (id, district_id)")
-
-
-def _fill(study: Study) -> str:
-    """What stores the tiles in `$1`. Each piece meets its tile's cells in a run, so PostGIS prepares it once."""
-    return f"""
-        WITH tile AS MATERIALIZED (
-            SELECT box, children.* FROM unnest($1::bigint[]) AS tile, hexhaven._tile_box(tile::h3index) AS box,
-            LATERAL (
-                SELECT array_agg(child::bigint) AS ids, array_agg(h3_cell_to_boundary_geometry(child)) AS outlines
-                FROM h3_cell_to_children(tile::h3index, {study.resolution}) AS child
-                WHERE EXISTS (SELECT FROM {_PIECES} WHERE ST_Intersects(geom, box))
-            ) AS children
-        ), overlap AS (
-            SELECT id, outline, district_id, district_area,
-                CASE WHEN whole OR ST_Covers(geom, outline) THEN 1
-                    WHEN ST_Intersects(geom, outline) THEN ST_Area(ST_Intersection(geom, outline)) / ST_Area(outline)
-                END AS share
-            FROM tile,
-            LATERAL (SELECT *, ST_Covers(geom, box) AS whole FROM {_PIECES} WHERE geom && box OFFSET 0) AS piece,
-            LATERAL (SELECT * FROM unnest(ids, outlines) AS c (id, outline) WHERE outline && geom OFFSET 0) AS child
-        ), part AS MATERIALIZED (
-            SELECT id, outline, district_id, sum(share) AS share, id::h3index::point AS centre
-            FROM overlap GROUP BY id, district_id, district_area, outline
-            HAVING sum(share) > {_SLIVER} * least(1, district_area / ST_Area(outline))
-        ), measured AS MATERIALIZED (
-            SELECT *, hexhaven._area_km2(id::h3index, centre[1]) AS area_km2 FROM part
-        ), stored AS (
-            INSERT INTO {study.relation("cell_districts")}
-            SELECT id, district_id, least(share, 1) * area_km2 FROM measured ORDER BY id, district_id
-        )
-        INSERT INTO {study.relation("cells")}
-        SELECT DISTINCT ON (id) id, id::h3index AS cell, ST_Multi(outline), area_km2, district_id, centre[0], centre[1]
-        FROM measured ORDER BY id, share DESC, district_id
-    """
+    db.run(f"ANALYZE {cells} (id, cell, geom, district_id)")
 
 
 def _define(study: Study) -> bool:

@@ -148,7 +148,7 @@ def _list_issues(study: Study, source: Source) -> None:
             SELECT p.district_id, sum(least(p.area_km2, excess)) AS km2 FROM {parts} AS p JOIN (
                 SELECT s.id, s.km2 - c.area_km2 AS excess
                 FROM (SELECT id, sum(area_km2) AS km2 FROM {parts} GROUP BY id HAVING count(*) > 1) AS s
-                JOIN {study.relation("cells")} AS c ON c.id = s.id AND s.km2 > c.area_km2
+                JOIN {study.relation("cells")} AS c ON c.id = s.id AND s.km2 > c.area_km2 * 1.001
             ) AS e ON e.id = p.id GROUP BY p.district_id
         ) AS o ON o.district_id = d.district_id, LATERAL (SELECT km2 / hexhaven._km2(geom) AS share) AS s
         WHERE share > {_OVERLAP}"""

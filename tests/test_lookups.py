@@ -97,3 +97,13 @@ def test_mistakes_are_errors_and_not_nulls(db):
     assert "ST_SetSRID" in db.error("SELECT shelter_score(ST_MakePoint(12957000, 4852000))").message_hint
     assert "not an H3 cell" in db.error("SELECT shelter_score(%s::float8::bigint)", h3.str_to_int(CELL)).message_primary
     assert db.error("SELECT hex_drop_study('nowhere')").message_primary == 'study "nowhere" does not exist'
+
+
+@pytest.mark.parametrize("place", [f"'{CELL}'", f"'{h3.cell_to_center_child(CELL, 12)}'", "ST_Point(121.56, 25.04)"])
+def test_an_ordinary_role_reads_one_row_of_scores_and_scans_none(db, place):
+    read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = 'hexhaven.scores'::regclass"
+    with db.as_role(db.new_role()):
+        add_study(db, "city", 10, varied)
+        before = db.value(read)
+        assert db.value(f"SELECT count(shelter_score({place})) FROM generate_series(1, 20)") == 20
+        assert db.value(read) - before <= 20

@@ -12,7 +12,8 @@ BEGIN ATOMIC
     SELECT s.id,
            coalesce(hexhaven._at_most(_candidates.cell, s.resolution), hexhaven._cell_at(place, s.resolution)::bigint),
            CASE WHEN s.name = hexhaven._preferred_study() THEN 0 ELSE (s.synthetic::integer::bigint << 32) + s.id END
-    FROM hexhaven._studies AS s WHERE study IS NULL OR s.name = study;
+    FROM hexhaven._studies AS s WHERE study IS NULL OR s.name = study
+    OFFSET 0; -- Merged into its caller, the cell would be no leakproof key, and row security would bar the index.
 END;
 
 -- After a miss: NULL is for places outside every study, not for a mistyped study or cell.

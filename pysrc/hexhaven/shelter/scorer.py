@@ -1,0 +1,132 @@
+"""A trained shelter model: its fold models, the blocks that each of them did not see, and its stored form."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from scipy.special import expit, logit
+
+from hexhaven import onnx_models
+from hexhaven.jobs import ALONE, Workers
+from hexhaven.model import StoredModel
+from hexhaven.shelter.blocks import UNSEEN, Blocks
+from hexhaven.shelter.grid import Floats, Grid, Ints
+from hexhaven.shelter.inputs import Encoder, Matrix, context, fuse
+
+_TILE_CELLS = 16_384
+_LEAST_CHANCE = 1e-3
+
+
+def log_odds(chance: Floats) -> Floats:
+    """Finite even where every tree agrees, and still rising there."""
+    return logit(_LEAST_CHANCE + (1 - 2 * _LEAST_CHANCE) * chance)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Classifiers that read the same inputs, and whose chances are averaged."""
+
+    name: str
+    inputs: Literal["fused", "context", "plain"]
+    features: list[str]
+    files: list[str]
+    alpha: float | None = None
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A logistic regression on its parts' log-odds, which blends and calibrates them. With no intercept, their mean."""
+
+    parts: list[Part]
+    intercept: float | None
+
+    def combine(self, chances: list[Floats]) -> Floats:
+        if self.intercept is None:
+            return np.mean(chances, axis=0)
+        odds = (part.weight * log_odds(chance) for part, chance in zip(self.parts, chances, strict=True))
+        return expit(self.intercept + sum(odds))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    features: list[str]
+    resolution: int | None  # of the cells that it learned from, where that is known
+    blocks: Blocks
+    folds: list[Fold]
+    classifiers: dict[str, bytes]
+    encoder: Encoder | None = None
+    seen: dict[str, list[float]] = field(default_factory=dict)  # each feature's least and greatest value in training
+    _sessions: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def predict(self, grid: Grid, workers: Workers = ALONE) -> Floats:
+        """Every cell's score, worked out tile by tile."""
+        tiles = np.array_split(np.arange(len(grid)), len(grid) // _TILE_CELLS + 1)
+        return np.concatenate(workers.map("scoring", lambda rows: self.predict_rows(*grid.around(rows)), tiles))
+
+    def predict_rows(self, grid: Grid, rows: Ints) -> Floats:
+        """The scores of some cells, each by the fold that did not see its block, or by all if none did."""
+        inputs = _Inputs(self, grid, rows)
+        fold_of = self.blocks.fold_of(grid.ids[rows])
+        scores = np.zeros(len(rows))
+        for number, fold in enumerate(self.folds):
+            mine = (fold_of == number) | (fold_of == UNSEEN)
+            if mine.any():
+                scores[mine] += fold.combine([self.chance(part, inputs.of(part)[mine]) for part in fold.parts])
+        return scores / np.where(fold_of == UNSEEN, len(self.folds), 1)
+
+    def chance(self, part: Part, inputs: Matrix) -> Floats:
+        total = np.zeros(len(inputs))
+        for name in part.files:
+            if name not in self._sessions:
+                self._sessions[name] = onnx_models.session(self.classifiers[name])
+            total += self._sessions[name].run(["probabilities"], {"inputs": inputs})[0][:, -1]
+        return np.clip(total / len(part.files), 0, 1)
+
+    def stored(self, method: str, parameters: dict[str, Any], metrics: dict[str, Any], data: str) -> StoredModel:
+        files = {"blocks.safetensors": safetensors.numpy.save(asdict(self.blocks))} | self.classifiers
+        if self.encoder:
+            files["encoder.safetensors"] = safetensors.numpy.save(self.encoder.tensors)
+        layout = {
+            "resolution": self.resolution,
+            "folds": [asdict(fold) for fold in self.folds],
+            "encoded_features": self.encoder and self.encoder.features,
+            "seen": self.seen,
+        }
+        return StoredModel("shelter", method, self.features, parameters | layout, metrics, files, data)
+
+    @staticmethod
+    def load(model: StoredModel) -> "Scorer":
+        layout, files = model.parameters, model.files
+        encoded = layout["encoded_features"]
+        return Scorer(
+            model.features,
+            layout["resolution"],
+            Blocks(**safetensors.numpy.load(files["blocks.safetensors"])),
+            [Fold([Part(**part) for part in fold["parts"]], fold["intercept"]) for fold in layout["folds"]],
+            {name: content for name, content in files.items() if name.endswith(".onnx")},
+            Encoder(encoded, safetensors.numpy.load(files["encoder.safetensors"])) if encoded else None,
+            layout["seen"],
+        )
+
+
+class _Inputs:
+    """Each part's inputs for some rows, worked out once."""
+
+    def __init__(self, scorer: Scorer, grid: Grid, rows: Ints) -> None:
+        # A feature that the study gained after training stays unknown, as it was then.
+        self._grid = grid.with_values(np.where(np.isin(grid.names, scorer.features), grid.values, np.nan))
+        self._rows = rows
+        self._encoded = [side[rows] for side in scorer.encoder.encode(self._grid)] if scorer.encoder else []
+        self._made: dict[tuple[str, ...], Matrix] = {}
+
+    def of(self, part: Part) -> Matrix:
+        if part.inputs == "fused" and part.alpha is not None:
+            x, z = self._encoded
+            return fuse(x, z, part.alpha)
+        if part.inputs == "plain":
+            return self._grid.columns(part.features)[self._rows].astype(np.float32)
+        if (key := tuple(part.features)) not in self._made:
+            self._made[key] = context(self._grid, part.features, self._rows)
+        return self._made[key]

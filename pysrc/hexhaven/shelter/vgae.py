@@ -1,0 +1,137 @@
+"""The paper's variational graph autoencoder (Wang et al. 2024, equations 19 to 27)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from hexhaven.model import Progress, silent
+from hexhaven.shelter import vgae_kernels as kernels
+from hexhaven.shelter.grid import Floats, Grid, Ints, adjacency_of
+from hexhaven.shelter.inputs import Encoder, latent_means, propagation, range_of, unit_scaled
+
+_MOST_LOG_SD = 10.0
+_VALIDATION_SHARE = 0.05
+
+
+class Network:
+    """The weights, and the gradient of the loss on one graph.
+
+    The gradient is written out, since autograd spends most of an epoch on temporaries. Tests hold it to autograd's.
+    """
+
+    def __init__(self, x: Floats, edges: Ints, hidden: int, random: np.random.Generator) -> None:
+        cells, latent = x.shape
+        spread = propagation(adjacency_of(edges, cells))
+        self._spread = spread.indptr.astype(np.int32), spread.indices.astype(np.int32), spread.data.astype(np.float32)
+        self._spread_x = torch.from_numpy((spread @ x).astype(np.float32))
+        self._random = random
+        # As many random pairs as edges: on average, the cross-entropy with both classes weighted alike.
+        self.pairs = np.ascontiguousarray(np.concatenate([edges, edges]), np.int32)
+        self._edges = len(edges)
+        # Each epoch's noise is a random window on this pool, which is cheaper than drawing it afresh.
+        self._noise = torch.from_numpy(random.standard_normal(2 * x.size, np.float32))
+        self.weights: dict[str, torch.Tensor] = {}
+        for name, shape in (("hidden", (latent, hidden)), ("mean", (hidden, latent)), ("log_sd", (hidden, latent))):
+            glorot = np.sqrt(6 / sum(shape))
+            self.weights[name] = torch.tensor(random.uniform(-glorot, glorot, shape), dtype=torch.float32)
+            self.weights[f"{name}_bias"] = torch.zeros(shape[1])
+
+    def _propagate(self, dense: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(kernels.propagate(*self._spread, dense.numpy()))
+
+    def draw(self) -> torch.Tensor:
+        """Draw the pairs that stand for non-neighbours, and return the noise for sampling Z."""
+        cells, size = len(self._spread_x), self._spread_x.numel()
+        self.pairs[self._edges :, 1] = self._random.integers(cells, size=self._edges, dtype=np.int32)
+        start = int(self._random.integers(size))
+        return self._noise[start : start + size].view(cells, -1)
+
+    def backward(self, noise: torch.Tensor) -> torch.Tensor:
+        """Set each weight's gradient, and return μ."""
+        w, cells = self.weights, len(noise)
+        hidden = torch.addmm(w["hidden_bias"], self._spread_x, w["hidden"]).relu_()
+        gathered = self._propagate(hidden)
+        mean = torch.addmm(w["mean_bias"], gathered, w["mean"])
+        sd = torch.addmm(w["log_sd_bias"], gathered, w["log_sd"]).clamp_(max=_MOST_LOG_SD).exp_()
+        z = torch.addcmul(mean, noise, sd).numpy()
+
+        error = torch.from_numpy(kernels.inner_products(z, self.pairs)).sigmoid_()
+        error[: self._edges] -= 1
+        by_z = torch.from_numpy(kernels.inner_products_backward(z, self.pairs, error.div_(self._edges).numpy()))
+        # The divergence is each cell's mean, over the number of cells, as in Kipf and Welling's code.
+        divergence = 1 / cells**2
+        by_log_sd = (by_z * noise).add_(sd, alpha=divergence).mul_(sd).sub_(divergence)
+        by_mean = by_z.add_(mean, alpha=divergence)
+        # Â is symmetric, so it is its own backward pass.
+        by_hidden = self._propagate((by_mean @ w["mean"].T).addmm_(by_log_sd, w["log_sd"].T)).mul_(hidden.sign_())
+        for name, source, by_output in (
+            ("hidden", self._spread_x, by_hidden),
+            ("mean", gathered, by_mean),
+            ("log_sd", gathered, by_log_sd),
+        ):
+            w[name].grad, w[f"{name}_bias"].grad = source.T @ by_output, by_output.sum(dim=0)
+        return mean
+
+
+@dataclass
+class VGAE:
+    hidden: int = 32
+    learning_rate: float = 0.01
+    most_epochs: int = 3000
+    patience: int = 50
+    tolerance: float = 0.005  # a validation loss is better only if it is lower by this share
+    seed: int = 0
+    weights_: dict[str, Floats] = field(init=False, repr=False)
+    epochs_: int = field(init=False, default=0)
+
+    def fit(self, x: Floats, edges: Ints, progress: Progress = silent) -> "VGAE":
+        """Learn from features within 0..1 and edges listed once. A few edges are held out to tell when to stop."""
+        random = np.random.default_rng(self.seed)
+        held = np.zeros(len(edges), bool)
+        held[random.permutation(len(edges))[: int(len(edges) * _VALIDATION_SHARE)]] = True
+        checked = np.concatenate([edges[held], random.integers(len(x), size=(held.sum(), 2))]).astype(np.int32)
+        linked = (torch.arange(len(checked)) < held.sum()).float()
+        network = Network(x, edges[~held], self.hidden, random)
+        optimiser = torch.optim.Adam(network.weights.values(), self.learning_rate)
+        best_loss, best_epoch = np.inf, 0
+        self._keep(network)
+        with _one_thread():
+            # A graph of islands has nothing to teach, and leaves a random projection.
+            for epoch in range(self.most_epochs if held.any() else 0):
+                progress("training the graph encoder", epoch, self.most_epochs)
+                logits = kernels.inner_products(network.backward(network.draw()).numpy(), checked)
+                loss = binary_cross_entropy_with_logits(torch.from_numpy(logits), linked).item()
+                self.epochs_ = epoch + 1
+                if loss < best_loss * (1 - self.tolerance):
+                    best_loss, best_epoch = loss, epoch
+                    self._keep(network)
+                elif epoch - best_epoch >= self.patience:
+                    break
+                optimiser.step()
+        return self
+
+    def _keep(self, network: Network) -> None:
+        self.weights_ = {name: weight.numpy().astype(float) for name, weight in network.weights.items()}
+
+    def fit_encoder(self, grid: Grid, features: list[str], progress: Progress = silent) -> Encoder:
+        values = grid.columns(features)
+        feature_range = range_of(values)
+        x = unit_scaled(values, feature_range)
+        self.fit(x, grid.edges, progress)
+        latent_range = range_of(latent_means(self.weights_, x, grid.adjacency))
+        return Encoder(features, self.weights_ | {"feature_range": feature_range, "latent_range": latent_range})
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums split between threads would round differently for each number of threads."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

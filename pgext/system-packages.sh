@@ -66,7 +66,7 @@ if [ -z "$major" ]; then
     major=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')
 fi
 
-install ca-certificates python3-venv "postgresql-$major" "postgresql-plpython3-$major" "postgresql-$major-cron" \
+install ca-certificates libgomp1 python3-venv "postgresql-$major" "postgresql-plpython3-$major" "postgresql-$major-cron" \
     "postgresql-$major-postgis-3" "postgresql-$major-postgis-3-scripts"
 
 if [ ! -e "/usr/share/postgresql/$major/extension/h3_postgis.control" ]; then

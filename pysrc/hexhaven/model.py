@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hexhaven.errors import NotReady
+
 FORMAT = 1
 
 Kind = Literal["shelter", "quake"]
@@ -15,6 +17,13 @@ Progress = Callable[[str, int, int], None]
 
 def silent(step: str, done: int, total: int) -> None:
     """The progress callback for work that nobody watches."""
+
+
+def check_format(found: int) -> None:
+    if found > FORMAT:
+        raise NotReady(
+            f"the model has format {found}, and this Hexhaven reads up to {FORMAT}", hint="Upgrade Hexhaven."
+        )
 
 
 @dataclass(frozen=True)

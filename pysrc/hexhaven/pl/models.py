@@ -3,12 +3,12 @@
 import sys
 from dataclasses import dataclass
 
-from hexhaven.errors import NotReady
-from hexhaven.model import FORMAT, Kind, StoredModel
+from hexhaven.errors import NotFound, NotReady
+from hexhaven.model import Kind, StoredModel, check_format
 from hexhaven.pl import db
 from hexhaven.pl.studies import Study
 
-_LIBRARIES = ("hexhaven", "numpy", "onnx", "scipy", "sklearn", "torch")
+_LIBRARIES = ("hexhaven", "lightgbm", "numpy", "onnx", "scipy", "sklearn", "torch")
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def save(study: Study, model: StoredModel, *, activate: bool = True) -> Version:
     return Version(saved["id"], saved["version"], model)
 
 
-def load(study: Study, kind: Kind, version: int | None = None) -> Version | None:
-    """That version of the study's model, or else the active one."""
+def load(study: Study, kind: Kind, version: int | None = None, *, files: bool = True) -> Version | None:
+    """That version of the study's model, or else the active one. Without `files`, only its description is read."""
     found = db.row(
         """
         SELECT id, version, kind, method, format, features, parameters, metrics, data_fingerprint, libraries
@@ -52,12 +52,22 @@ def load(study: Study, kind: Kind, version: int | None = None) -> Version | None
     )  # fmt: skip
     if found is None:
         return None
-    if found["format"] > FORMAT:
-        raise NotReady(
-            f"the model has format {found['format']}, and this Hexhaven reads up to {FORMAT}", hint="Upgrade Hexhaven."
-        )
+    check_format(found["format"])
     model_id, number = found.pop("id"), found.pop("version")
     for column in ("parameters", "metrics", "libraries"):
         found[column] = db.from_json(found[column])
-    files = db.rows("SELECT name, content FROM hexhaven._model_files WHERE model_id = $1 ORDER BY name", model_id)
-    return Version(model_id, number, StoredModel(**found, files={file["name"]: file["content"] for file in files}))
+    stored = db.rows(
+        "SELECT name, content FROM hexhaven._model_files WHERE model_id = $1 AND $2 ORDER BY 1", model_id, files
+    )
+    return Version(model_id, number, StoredModel(**found, files={file["name"]: file["content"] for file in stored}))
+
+
+def require(study: Study, kind: Kind, version: int | None = None, *, files: bool = True) -> Version:
+    """`load`, of a model that must exist."""
+    if found := load(study, kind, version, files=files):
+        return found
+    if version is None:
+        raise NotReady(f'study "{study.name}" has no active {kind} model', hint=f"Train one with {kind}_train.")
+    raise NotFound(
+        f'study "{study.name}" has no version {version} of its {kind} model', hint="hexhaven.models lists them."
+    )

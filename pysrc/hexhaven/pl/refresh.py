@@ -6,12 +6,14 @@ from hexhaven.errors import InvalidArgument
 from hexhaven.pl import clients, db, features, layers, runs, studies
 from hexhaven.pl.clients import dependents
 from hexhaven.pl.planning import maps
+from hexhaven.pl.shelter import scores
 from hexhaven.pl.studies import Study
 
 # In order. Each step does nothing if its inputs are unchanged, and says whether it did anything.
 _STEPS: dict[str, Callable[[Study], bool]] = {
     "layers": layers.refresh,
     "features": features.refresh,
+    "scores": scores.refresh,
     "coverage": maps.refresh,
 }
 _VIEW_STEPS = {"views": clients.refresh, "materialized views": dependents.refresh}

@@ -17,6 +17,8 @@ Mask = NDArray[np.bool_]
 # A score reads two rings of features, and the encoder also weighs the second ring by its number of neighbours.
 REACH = 3
 
+_FEWEST_OTHERS = 1000
+
 
 def adjacency_of(edges: Ints, cells: int) -> sparse.csr_array:
     """The symmetric matrix of edges that are each listed once."""
@@ -68,6 +70,13 @@ class Grid:
         vars(changed)["second_ring"] = self.second_ring
         return changed
 
+    def repeated(self, values: Floats) -> "Grid":
+        """Unconnected copies of the grid, one for each matrix in `values`."""
+        copies = len(values)
+        adjacency = sparse.kron(sparse.eye_array(copies), self.adjacency, format="csr")
+        ids, area_km2 = np.tile(self.ids, copies), np.tile(self.area_km2, copies)
+        return Grid(ids, area_km2, self.names, np.concatenate(values), adjacency)
+
     def take(self, rows: Ints) -> "Grid":
         return Grid(self.ids[rows], self.area_km2[rows], self.names, self.values[rows], self.adjacency[rows][:, rows])
 
@@ -106,8 +115,9 @@ class Examples:
     def take(self, rows: Ints) -> "Examples":
         return Examples(self.grid.take(rows), self.sheltered[rows], self.district[rows], self.districts)
 
-    def thinned(self, others: int, seed: int) -> Mask:
-        """Every cell with a shelter, and at most `others` of the rest, drawn at random."""
+    def thinned(self, others_per_shelter: int, seed: int) -> Mask:
+        """Every cell with a shelter, and some of the rest: most are empty land, which costs time and teaches little."""
+        others = max(others_per_shelter * int(self.sheltered.sum()), _FEWEST_OTHERS)
         chosen = self.sheltered.copy()
         chosen[np.random.default_rng(seed).permutation(np.flatnonzero(~self.sheltered))[:others]] = True
         return chosen

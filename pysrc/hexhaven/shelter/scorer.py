@@ -8,6 +8,8 @@ import safetensors.numpy
 from scipy.special import expit, logit
 
 from hexhaven import onnx_models
+from hexhaven.cells import resolution_of
+from hexhaven.errors import BadData
 from hexhaven.jobs import ALONE, Workers
 from hexhaven.model import StoredModel
 from hexhaven.shelter.blocks import UNSEEN, Blocks
@@ -16,6 +18,9 @@ from hexhaven.shelter.inputs import Encoder, Matrix, context, fuse
 
 _TILE_CELLS = 16_384
 _LEAST_CHANCE = 1e-3
+_ROUNDING = 1e-4
+_MOST_PARTS = 20
+_MOST_FEATURES = 256
 
 
 def log_odds(chance: Floats) -> Floats:
@@ -81,8 +86,39 @@ class Scorer:
         for name in part.files:
             if name not in self._sessions:
                 self._sessions[name] = onnx_models.session(self.classifiers[name])
-            total += self._sessions[name].run(["probabilities"], {"inputs": inputs})[0][:, -1]
-        return np.clip(total / len(part.files), 0, 1)
+            session = self._sessions[name]
+            # The last output's last column, which is where scikit-learn's converter puts the chance of "yes".
+            total += session.run(None, {session.get_inputs()[0].name: inputs})[-1][:, -1]
+        chance = total / len(part.files)
+        if (np.abs(chance - 0.5) > 0.5 + _ROUNDING).any():
+            raise BadData(
+                "the shelter model gives values outside 0 to 1", hint="Its last output must be a probability."
+            )
+        return np.clip(chance, 0, 1)
+
+    def check(self) -> None:
+        """Raise a ValueError unless a layout from elsewhere is whole, and no larger than one of ours could be."""
+        ids, folds = self.blocks.ids, self.blocks.folds
+        parts = [part for fold in self.folds for part in fold.parts]
+        lists = [self.features, *(part.features for part in parts), *([self.encoder.features] if self.encoder else [])]
+        tensors = self.encoder.tensors.values() if self.encoder else ()
+        numbers = [*(part.weight for part in parts), *(fold.intercept or 0 for fold in self.folds)]
+        for what, sound in {
+            "folds": all(fold.parts for fold in self.folds) and 0 < len(parts) <= _MOST_PARTS,
+            "files": all(0 < len(part.files) <= _MOST_PARTS for part in parts),
+            "features": all(0 < len(set(names)) == len(names) <= _MOST_FEATURES for names in lists),
+            "weights": np.isfinite(numbers).all(),
+            "encoder": all(np.isfinite(t).all() and max(t.shape) <= _MOST_FEATURES for t in tensors),
+            "ranges": all(low <= high and np.isfinite(low) for low, high in self.seen.values()),
+            "blocks": ids.dtype == folds.dtype == np.int64
+            and ids.shape == folds.shape == (len(ids),)
+            and (np.diff(ids) > 0).all()
+            and (resolution_of(ids) == self.blocks.resolution).all()
+            and self.blocks.resolution <= (self.resolution or 0)
+            and np.isin(folds, range(len(self.folds))).all(),
+        }.items():
+            if not sound:
+                raise ValueError(f"its {what} are malformed, or past a limit")
 
     def stored(self, method: str, parameters: dict[str, Any], metrics: dict[str, Any], data: str) -> StoredModel:
         files = {"blocks.safetensors": safetensors.numpy.save(asdict(self.blocks))} | self.classifiers

@@ -29,7 +29,7 @@ ALPHAS = (0.0, 0.2, 0.4, 0.6, 0.7, 0.85, 1.0)
 
 _PAIRS = list(combinations(range(FOLDS), 2))
 _SWEEP_TREES = 10
-_TREES = 40
+_TREES = 50
 
 Pair = tuple[int, int]
 Learner = Forest | Boosting
@@ -55,14 +55,10 @@ class _Contest:
         self.files: dict[str, Callable[[], bytes]] = {}
         self.notes: dict[str, Any] = {}
 
-    def taught(self, others_per_shelter: int) -> Mask:
-        """Most cells are empty land, which costs time and teaches little. Calibration restores their share."""
-        return self.examples.thinned(max(others_per_shelter * int(self.examples.sheltered.sum()), 1000), self.seed)
-
     def fit(self, learner: Learner, x: Matrix, taught: Mask, pair: Pair) -> tuple[Learner, Floats]:
         """The learner fitted without a pair of folds, and its chances on them."""
         held = np.isin(self.folds, pair)
-        fitted = replace(learner, seed=self.seed * len(_PAIRS) + _PAIRS.index(pair))
+        fitted = replace(learner, seed=int(np.random.default_rng([self.seed, *pair]).integers(2**31)))
         fitted.fit(x[taught & ~held], self.examples.sheltered[taught & ~held])
         return fitted, fitted.chance(x[held])
 
@@ -98,7 +94,7 @@ def _pairs_with(fold: int) -> list[Pair]:
 
 def _vgae_rf(contest: _Contest, encoder: Encoder, alphas: Sequence[float]) -> list[_Offer]:
     x, z = encoder.encode(contest.examples.grid)
-    taught = contest.taught(4)
+    taught = contest.examples.thinned(4, contest.seed)
 
     def forests(step: str, trees: int, wanted: list[tuple[float, Pair]]) -> dict[tuple[float, Pair], Any]:
         fit = partial(contest.fit, Forest(trees))
@@ -121,13 +117,16 @@ def _vgae_rf(contest: _Contest, encoder: Encoder, alphas: Sequence[float]) -> li
     gini = np.mean([forest.forest_.feature_importances_ for forest, _ in grown.values()], axis=0)
     contest.notes |= {"alpha": chosen, "gini": dict(zip(encoder.features, gini.tolist(), strict=True))}
     return [
-        contest.offer(k, Part("vgae_rf", "fused", encoder.features, [], alpha), [grown[alpha, p] for p in _pairs_with(k)])
+        contest.offer(
+            k, Part("vgae_rf", "fused", encoder.features, [], alpha), [grown[alpha, p] for p in _pairs_with(k)]
+        )
         for k, alpha in enumerate(chosen)
     ]
 
 
 def _boosting(contest: _Contest, features: list[str]) -> list[_Offer]:
-    fit = partial(contest.fit, Boosting(), context(contest.examples.grid, features), contest.taught(8))
+    taught = contest.examples.thinned(8, contest.seed)
+    fit = partial(contest.fit, Boosting(), context(contest.examples.grid, features), taught)
     fits = dict(zip(_PAIRS, contest.workers.map("boosting", fit, _PAIRS), strict=True))
     part = Part("boosting", "context", features, [])
     return [contest.offer(k, part, [fits[pair] for pair in _pairs_with(k)]) for k in range(FOLDS)]
@@ -139,7 +138,9 @@ def _packaged(contest: _Contest, model: Scorer) -> list[_Offer]:
     part = replace(model.folds[0].parts[0], name="packaged", files=sorted(files))
     x = context(contest.examples.grid, part.features)
     tiles = np.array_split(x, 8)
-    chances = contest.workers.map("trying the packaged model", partial(replace(model, classifiers=files).chance, part), tiles)
+    chances = contest.workers.map(
+        "trying the packaged model", partial(replace(model, classifiers=files).chance, part), tiles
+    )
     return [_Offer(part, np.concatenate(chances))] * FOLDS
 
 
@@ -166,6 +167,7 @@ def train(
     seed: int = 0,
     alphas: Sequence[float] = ALPHAS,
     own: Sequence[str] = (),
+    encoder: Encoder | None = None,
     packaged: Scorer | None = None,
     most_cells: int = MOST_CELLS,
     workers: Workers = ALONE,
@@ -179,8 +181,8 @@ def train(
     offers: dict[str, list[_Offer]] = {}
     if method != "vgae_rf":
         offers["boosting"] = _boosting(contest, features)
-    encoder = None if method == "boosting" else encode(examples, own, seed, workers)
-    if encoder:
+    if method != "boosting":
+        encoder = encoder or encode(examples, own, seed, workers)
         offers["vgae_rf"] = _vgae_rf(contest, encoder, alphas)
     # Where the packaged model has seen these very shelters, it would win by remembering them.
     if method == "best" and packaged and (packaged.blocks.fold_of(grid.ids) == UNSEEN).all():
@@ -188,7 +190,9 @@ def train(
 
     entries = {name: [name] for name in offers} | ({"blend": list(offers)} if len(offers) > 1 else {})
     results = {
-        name: workers.map("calibrating", lambda k, of=of: contest.calibrate(k, [offers[o][k] for o in of]), range(FOLDS))
+        name: workers.map(
+            "calibrating", lambda k, of=of: contest.calibrate(k, [offers[o][k] for o in of]), range(FOLDS)
+        )
         for name, of in entries.items()
     }
     winners = [max(results, key=lambda name: contest.merit(k, results[name][k][1])) for k in range(FOLDS)]

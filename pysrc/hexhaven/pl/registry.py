@@ -1,0 +1,108 @@
+"""Choosing between a study's model versions, and moving them between databases."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import get_args
+
+from hexhaven import model_file
+from hexhaven.errors import BadData, HexhavenError, InUse, NotFound
+from hexhaven.jobs import Workers
+from hexhaven.model import Kind, StoredModel
+from hexhaven.pl import arguments, db, features, layers, models, refresh, studies
+from hexhaven.pl.models import Version
+from hexhaven.pl.shelter import importing, scores
+from hexhaven.pl.studies import Study
+
+# For each kind: try a model from elsewhere on the study, and return it ready to be stored there.
+_ADMIT: dict[str, Callable[[Study, StoredModel], StoredModel]] = {"shelter": importing.admit}
+
+
+def _version(study: Study, kind: Kind, version: int | None, *, files: bool = False) -> Version:
+    arguments.choice("kind", kind, get_args(Kind))
+    return models.require(study, kind, version, files=files)
+
+
+@studies.changes
+def activate(study: Study, kind: Kind, version: int) -> int:
+    arguments.given(version=version)
+    return _activate(study, _version(study, kind, version))
+
+
+def _activate(study: Study, chosen: Version) -> int:
+    """Results follow the model in the same transaction, so that no reader sees one without the other."""
+    db.run("UPDATE hexhaven.models SET active = false WHERE study = $1 AND kind = $2", study.name, chosen.model.kind)
+    db.run("UPDATE hexhaven.models SET active = true WHERE id = $1", chosen.id)
+    if chosen.model.kind == "shelter":
+        _refresh_features(study)
+        scores.store(study)
+    refresh.refresh(study.name, False)
+    return chosen.version
+
+
+def _refresh_features(study: Study) -> None:
+    layers.refresh(study)
+    features.refresh(study)
+
+
+@studies.changes
+def roll_back(study: Study, kind: Kind) -> int:
+    active = _version(study, kind, None).version
+    earlier = db.value(
+        "SELECT max(version) FROM hexhaven.models WHERE study = $1 AND kind = $2 AND version < $3",
+        study.name, kind, active,
+    )  # fmt: skip
+    if earlier is None:
+        raise NotFound(
+            f'study "{study.name}" has no {kind} model before version {active}', hint="hexhaven.models lists them."
+        )
+    return _activate(study, _version(study, kind, earlier))
+
+
+@studies.changes
+def drop(study: Study, kind: Kind, version: int) -> None:
+    arguments.given(version=version)
+    dropped = _version(study, kind, version)
+    others = "SELECT bool_or(active) FROM hexhaven.models WHERE study = $1 AND kind = $2 AND id <> $3"
+    another_is_active = db.value(others, study.name, kind, dropped.id)
+    was_active = db.value("DELETE FROM hexhaven.models WHERE id = $1 RETURNING active", dropped.id)
+    if was_active and another_is_active is not None:
+        raise InUse(f"version {version} is the active {kind} model", hint="Activate another, or drop the others first.")
+    if was_active:
+        refresh.refresh(study.name, False)
+
+
+def export(name: str, kind: Kind, version: int | None) -> bytes:
+    return model_file.pack(_version(studies.find(name), kind, version, files=True).model)
+
+
+@studies.changes
+def import_file(study: Study, packed: bytes, active: bool) -> int:
+    arguments.given(model=packed)
+    return _import(study, model_file.unpack(packed), active)
+
+
+@studies.changes
+def import_classifier(study: Study, classifier: bytes, names: list[str], active: bool, libraries: str) -> int:
+    arguments.given(model=classifier, features=names, libraries=libraries)
+    arguments.filled(features=names)
+    model = importing.wrapped(classifier, names, db.from_json(libraries))
+    # By way of a model file, so that the same limits hold.
+    return _import(study, model_file.unpack(model_file.pack(model)), active)
+
+
+def _import(study: Study, model: StoredModel, active: bool) -> int:
+    arguments.given(activate=active)
+    _refresh_features(study)
+    Workers(1, db.progress).map("checking the model", lambda file: model_file.check_file(*file), model.files.items())
+    try:
+        model = _ADMIT[model.kind](study, model)
+    except (HexhavenError, db.SqlError, ImportError):
+        raise
+    except Exception as error:
+        raise BadData(
+            f"the {model.kind} model does not run",
+            detail=f"{type(error).__name__}: {error}"[:500],
+            hint="Export it again.",
+        ) from None
+    saved = models.save(study, replace(model, parameters=model.parameters | {"imported": True}), activate=False)
+    return _activate(study, saved) if active else saved.version

@@ -1,0 +1,107 @@
+"""Comparing shelter models, and reading what was measured when one was trained."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hexhaven.pl import arguments, models, studies
+from hexhaven.pl.shelter import importing, reading, scores
+from hexhaven.pl.shelter.training import DEFAULT_REQUEST, packaged_scorer
+from hexhaven.pl.studies import Study
+
+if TYPE_CHECKING:
+    from hexhaven.shelter.evaluation import Trial
+    from hexhaven.shelter.inputs import Encoder
+
+PROTOCOLS = ("blocks", "paper", "holdout")
+_PAPERS = ("rf", "svm", "knn", "mlp", "vgae_rf", "vgae_svm", "vgae_knn", "vgae_mlp", "vgae_rf_nf")
+_FITTED = (*_PAPERS, "boosting")
+_BASELINES = ("population", "has_school")
+# These choose and calibrate on blocks, so no other protocol can hold cells out from them.
+_ON_BLOCKS = ("best", "active")
+
+Rows = list[dict[str, Any]]
+
+
+class _Bench:
+    """A study under a protocol. What the active model learned from the same data is not learned again."""
+
+    def __init__(self, study: Study, protocol: str, seed: int) -> None:
+        arguments.choice("protocol", protocol, PROTOCOLS)
+        arguments.between("seed", seed, 0, 2**31 - 1)
+        from hexhaven.shelter.evaluation import Trial
+
+        self.study, self.workers = study, reading.workers()
+        self.examples = reading.examples(study)
+        self.trial: Trial = Trial.of(self.examples, protocol, seed)
+        self.own = reading.own_features(study, self.examples.grid.names)
+        active = models.load(study, "shelter")
+        self.active = active.model if active else None
+        self._encoder: Encoder | None = None
+
+    def trained_alike(self, *methods: str) -> bool:
+        """Whether the active model is what one of these methods would make now."""
+        return (
+            self.active is not None
+            and self.active.method in methods
+            and self.active.parameters.get("request")
+            == DEFAULT_REQUEST | {"method": self.active.method, "seed": self.trial.seed}
+            and self.active.data_fingerprint == reading.fingerprint(self.study)
+        )
+
+    def encoder(self) -> "Encoder":
+        from hexhaven.shelter import training
+        from hexhaven.shelter.scorer import Scorer
+
+        if self._encoder is None and self.active and self.trained_alike("best", "vgae_rf"):
+            self._encoder = Scorer.load(self.active).encoder
+        if self._encoder is None:
+            self._encoder = training.encode(self.trial.examples, self.own, self.trial.seed, self.workers)
+        return self._encoder
+
+    def best(self) -> Rows:
+        from hexhaven.shelter import training
+
+        if self.active and self.trained_alike("best"):
+            measured = self.active.metrics
+        else:
+            measured = training.train(
+                self.examples,
+                seed=self.trial.seed,
+                encoder=self.encoder(),
+                packaged=packaged_scorer(self.study),
+                workers=self.workers,
+            ).metrics
+        return [row for row in measured["evaluation"] if row["method"] == "best"]
+
+    def in_use(self) -> Rows:
+        # A user's own classifier may have learned these very cells.
+        if self.active is None or self.active.method == importing.OWN_METHOD:
+            return []
+        scorer, grid = scores.fitting(self.study, self.active, self.trial.examples.grid)
+        return [self.trial.judge("active", np.nan_to_num(scorer.predict(grid, self.workers)))]
+
+
+def evaluate(name: str, protocol: str, methods: list[str] | None, alpha: float, seed: int) -> Rows:
+    study = studies.find(name)
+    arguments.between("alpha", alpha, 0, 1)
+    arguments.filled(methods=methods)
+    offered = (*_FITTED, *(_ON_BLOCKS if protocol == "blocks" else ()), *_BASELINES)
+    for method in methods or ():
+        arguments.choice("method", method, offered)
+    bench, wanted = _Bench(study, protocol, seed), methods or offered
+    from hexhaven.shelter import evaluation
+
+    encoder = bench.encoder() if set(wanted) & set(_PAPERS) else None
+    rows = evaluation.compare(bench.trial, [m for m in _FITTED if m in wanted], encoder, alpha, bench.workers)
+    return rows + (bench.best() if "best" in wanted else []) + (bench.in_use() if "active" in wanted else [])
+
+
+def alpha_curve(name: str, protocol: str, step: float, seed: int) -> Rows:
+    study = studies.find(name)
+    arguments.between("step", step, 0.01, 1)
+    bench = _Bench(study, protocol, seed)
+    from hexhaven.shelter import evaluation
+
+    alphas = np.unique(np.append(np.arange(0, 1, step).round(6), 1.0)).tolist()
+    return evaluation.alpha_curve(bench.trial, bench.encoder(), alphas, bench.workers)

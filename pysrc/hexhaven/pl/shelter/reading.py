@@ -1,0 +1,89 @@
+"""A study's cells, features and shelters as arrays."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hexhaven.errors import NotReady
+from hexhaven.jobs import Workers
+from hexhaven.pl import db, features, layers, models
+from hexhaven.pl.models import Version
+from hexhaven.pl.studies import Study
+
+if TYPE_CHECKING:
+    from hexhaven.shelter.grid import Examples, Grid
+
+
+def workers() -> Workers:
+    return Workers(db.threads(), db.progress)
+
+
+def fingerprint(study: Study) -> str:
+    """Changes exactly when the features or the cells with a shelter do."""
+    query = f"SELECT md5($1 || coalesce(string_agg(id::text, ',' ORDER BY id), '')) FROM ({_sheltered(study)}) AS s"
+    return str(db.value(query, features.fingerprint(study)))
+
+
+def _sheltered(study: Study) -> str:
+    return f"SELECT DISTINCT cell::bigint AS id FROM {study.relation('shelters')}"
+
+
+def grid(study: Study, near: int | None = None) -> "Grid":
+    """The whole study, or as much as the score of one cell depends on."""
+    from hexhaven.shelter.grid import REACH, Grid, adjacency_of
+
+    patch = None
+    if near is not None:
+        disk = "SELECT h3_grid_disk($1::h3index, $2::integer)::bigint AS id"
+        patch = db.arrays(disk, near, REACH, columns={"id": "bigint"})["id"]
+    ids, names, values = features.matrix(study, patch)
+    if not len(ids):
+        raise NotReady(f'study "{study.name}" has no features yet', hint="hex_refresh works them out.")
+    cells = db.arrays(
+        f"SELECT c.area_km2 FROM unnest($1::bigint[]) AS f (id) LEFT JOIN {study.relation('cells')} AS c ON c.id = f.id"
+        " ORDER BY f.id",
+        ids,
+        columns={"area_km2": "float8"},
+    )
+    # The study's adjacency view, without its join, which NumPy does in a tenth of the time.
+    pairs = db.arrays(
+        "SELECT id, other FROM (SELECT id, h3_grid_disk(id::h3index, 1)::bigint AS other"
+        " FROM unnest($1::bigint[]) AS id) AS pair WHERE id < other",
+        ids,
+        columns={"id": "bigint", "other": "bigint"},
+    )
+    edges = np.column_stack([pairs["id"], pairs["other"]])[np.isin(pairs["other"], ids)]
+    return Grid(ids, cells["area_km2"], names, values, adjacency_of(np.searchsorted(ids, edges), len(ids)))
+
+
+def examples(study: Study) -> "Examples":
+    from hexhaven.shelter.grid import Examples
+
+    cells = grid(study)
+    # It would count as a second population_per_km2, and split that feature's part in every explanation.
+    cells = cells.select([name for name in cells.names if name != "population"])
+    sheltered = db.arrays(_sheltered(study), columns={"id": "bigint"})["id"]
+    districts = study.relation("districts")
+    district = db.arrays(
+        f"""
+        SELECT coalesce(d.number, 0) AS number FROM unnest($1::bigint[]) AS f (id)
+        LEFT JOIN {study.relation("cells")} AS c ON c.id = f.id
+        LEFT JOIN (SELECT district_id, row_number() OVER (ORDER BY id) - 1 AS number FROM {districts}) AS d
+            ON d.district_id = c.district_id
+        ORDER BY f.id
+        """,
+        cells.ids,
+        columns={"number": "bigint"},
+    )["number"]
+    return Examples(cells, np.isin(cells.ids, sheltered), district, db.value(f"SELECT count(*) FROM {districts}"))
+
+
+def own_features(study: Study, names: list[str]) -> list[str]:
+    """Those of the names that come from the user's own `features.NAME` layers."""
+    stems = tuple(layer.role.removeprefix("features.") for layer in layers.of(study) if "." in layer.role)
+    return [name for name in names if name.startswith(stems)]
+
+
+def model(study: Study, version: int | None = None, *, files: bool = True) -> Version:
+    """That version of the study's shelter model, or else the active one."""
+    return models.require(study, "shelter", version, files=files)

@@ -1,0 +1,113 @@
+"""Keeping `hexhaven.scores` equal to the active model run on the stored features."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hexhaven import cells
+from hexhaven.errors import NotReady
+from hexhaven.model import StoredModel
+from hexhaven.pl import db, features, models
+from hexhaven.pl.shelter import reading
+from hexhaven.pl.studies import Study
+
+if TYPE_CHECKING:
+    from hexhaven.shelter.grid import Grid
+    from hexhaven.shelter.scorer import Scorer
+
+_UNFAMILIAR_SHARE = 0.02
+
+
+class _Unfit(NotReady):
+    """The model cannot speak for this study."""
+
+
+def _basis(study: Study) -> str | None:
+    """What the scores should rest on."""
+    model_id = db.value("SELECT id FROM hexhaven.models WHERE study = $1 AND kind = 'shelter' AND active", study.name)
+    return None if model_id is None else f"{model_id} {features.fingerprint(study)}"
+
+
+def stale(study: Study) -> bool:
+    return _basis(study) != db.value("SELECT basis FROM hexhaven._scorings WHERE study = $1", study.name)
+
+
+def refresh(study: Study) -> bool:
+    """Score again from the stored fold models, if the features or the active model have changed."""
+    if not stale(study):
+        return False
+    try:
+        store(study)
+    except _Unfit as unfit:
+        # An error would hold back the rest of the refresh, and the old scores would describe a city that is gone.
+        _clear(study)
+        db.warning(f"{unfit.message}, so its scores are withdrawn", detail=unfit.detail, hint=unfit.hint)
+    return True
+
+
+def store(study: Study, grid: "Grid | None" = None) -> None:
+    """Replace the study's scores with the active model's."""
+    active = models.load(study, "shelter")
+    if active is None:
+        _clear(study)
+        return
+    scorer, grid = fitting(study, active.model, grid)
+    scores = scorer.predict(grid, reading.workers())
+    known = ~np.isnan(scores)
+    if not known.all():
+        db.warning(
+            f"the model gives no score for {(~known).sum():,} of {len(scores):,} cells",
+            hint="It may not accept features that are NULL.",
+        )
+    ancestors, means = cells.ancestor_means(grid.ids, scores)
+    _clear(study)
+    rows = {"cell": np.append(grid.ids[known], ancestors), "score": np.append(scores[known], means)}
+    db.insert("hexhaven.scores", rows | study.lookup_keys())
+    _say_what_is_unfamiliar(study, scorer, grid)
+
+
+def fitting(study: Study, model: StoredModel, grid: "Grid | None" = None) -> tuple["Scorer", "Grid"]:
+    """The model's scorer and the study's grid, if the one can read the other."""
+    from hexhaven.shelter.scorer import Scorer
+
+    scorer = Scorer.load(model)
+    if scorer.resolution not in (None, study.resolution):
+        raise _Unfit(
+            f'the shelter model is for resolution {scorer.resolution}, and study "{study.name}" has {study.resolution}',
+            hint="Train one at this resolution with shelter_train.",
+        )
+    grid = reading.grid(study) if grid is None else grid
+    empty = np.isnan(grid.columns(scorer.features)).all(axis=0)
+    if empty.any():
+        raise _Unfit(
+            f'study "{study.name}" lacks features that the shelter model needs',
+            detail=f"Missing or empty: {', '.join(np.array(scorer.features)[empty])}.",
+            hint="Add their layers, or run shelter_train to learn without them.",
+        )
+    return scorer, grid
+
+
+def adapted(model: StoredModel, grid: "Grid") -> StoredModel:
+    """The model with this study's typical cell, against which its scores are explained."""
+    typical = np.nanmedian(grid.columns(model.features), axis=0)
+    return replace(model, parameters=model.parameters | {"typical": typical.tolist()})
+
+
+def _clear(study: Study) -> None:
+    db.run("DELETE FROM hexhaven.scores WHERE study_id = $1", study.id)
+    db.run("DELETE FROM hexhaven._scorings WHERE study = $1", study.name)
+    if basis := _basis(study):
+        db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2)", study.name, basis)
+
+
+def _say_what_is_unfamiliar(study: Study, scorer: "Scorer", grid: "Grid") -> None:
+    from hexhaven.shelter.explanation import unfamiliar
+
+    shares = {name: share for name, share in unfamiliar(scorer, grid).items() if share >= _UNFAMILIAR_SHARE}
+    if shares:
+        db.warning(
+            f'study "{study.name}" has features outside the range that its shelter model learned from',
+            detail=", ".join(f"{name} in {share:.0%} of cells" for name, share in shares.items()) + ".",
+            hint="Trust those cells' scores less. shelter_feature_ranges gives the ranges.",
+        )

@@ -1,0 +1,183 @@
+"""`shelter_train`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hexhaven.errors import BadData, InvalidArgument, suggest
+from hexhaven.model import StoredModel
+from hexhaven.pl import arguments, db, features, layers, models, studies
+from hexhaven.pl.shelter import reading, scores
+from hexhaven.pl.studies import Study
+
+if TYPE_CHECKING:
+    from hexhaven.shelter.grid import Examples
+    from hexhaven.shelter.scorer import Scorer
+
+METHODS = ("best", "vgae_rf", "boosting", "packaged")
+DEFAULT_REQUEST = {"method": "best", "seed": 0, "studies": None, "features": None, "alphas": None}
+
+_SUSPECT_AUC = 0.999
+
+
+@studies.changes
+def train(
+    study: Study,
+    method: str,
+    seed: int,
+    if_changed: bool,
+    sources: list[str] | None,
+    names: list[str] | None,
+    alphas: list[float] | None,
+) -> int:
+    arguments.choice("method", method, METHODS)
+    arguments.between("seed", seed, 0, 2**31 - 1)
+    arguments.given(if_changed=if_changed)
+    arguments.filled(studies=sources, features=names, alphas=alphas)
+    for alpha in alphas or ():
+        arguments.between("alpha", alpha, 0, 1)
+    if method == "packaged" and (sources or names or alphas):
+        raise InvalidArgument("the packaged model is already trained", hint="Leave out studies, features and alphas.")
+    teachers = [_teacher(study, name) for name in dict.fromkeys(sources or [study.name])]
+
+    layers.refresh(study)
+    features.refresh(study)
+    request = {"method": method, "seed": seed, "studies": sources, "features": names, "alphas": alphas}
+    data = "+".join(map(reading.fingerprint, dict.fromkeys([study, *teachers])))
+    active = models.load(study, "shelter", files=False)
+    if if_changed and active and _still_serves(active.model, request, data):
+        scores.refresh(study)
+        return active.version
+
+    here = reading.examples(study)
+    model = _fit(study, here, teachers, request)
+    model = replace(model, parameters=model.parameters | {"request": request}, data_fingerprint=data)
+    saved = models.save(study, scores.adapted(model, here.grid))
+    scores.store(study, here.grid)
+    return saved.version
+
+
+def _teacher(study: Study, name: str) -> Study:
+    teacher = studies.find(name)
+    if teacher.resolution != study.resolution:
+        raise InvalidArgument(
+            f'study "{name}" has resolution {teacher.resolution}, and "{study.name}" has {study.resolution}',
+            hint="Learn from studies of the same resolution.",
+        )
+    if teacher.synthetic and not study.synthetic:
+        raise InvalidArgument(f'study "{name}" is synthetic, and cannot teach a real one', hint="Leave it out.")
+    return teacher
+
+
+def _still_serves(model: StoredModel, request: dict[str, Any], data: str) -> bool:
+    """With no wishes of its own, a call keeps whichever model the user chose for this study's data."""
+    if request == DEFAULT_REQUEST:
+        return bool(model.parameters.get("imported")) or model.data_fingerprint.partition("+")[0] == data
+    return model.data_fingerprint == data and model.parameters.get("request") == request
+
+
+def _fit(study: Study, here: "Examples", teachers: list[Study], request: dict[str, Any]) -> StoredModel:
+    from hexhaven.shelter import blocks, packaged
+    from hexhaven.shelter.grid import Examples
+
+    method, names = request["method"], request["features"]
+    plain = method == "best" and not (request["studies"] or names)
+    if method == "packaged" or (plain and here.sheltered.sum() < blocks.FEWEST_SHELTERS):
+        return _packaged(study, here)
+
+    from hexhaven.shelter import training
+
+    taught = Examples.join([here if teacher == study else reading.examples(teacher) for teacher in teachers])
+    shared = [name for name in taught.grid.names if name in here.grid.names]
+    if teachers != [study]:
+        shared = [name for name in shared if name in here.grid.varying() and packaged.travels(name)]
+    for name in names or ():
+        if name not in taught.grid.names:
+            raise InvalidArgument(f'"{name}" is not a feature to learn from', hint=suggest(name, taught.grid.names))
+    taught = replace(taught, grid=taught.grid.select(list(dict.fromkeys(names or shared))))
+    for teacher in teachers:
+        _refuse_features_made_of_shelters(teacher)
+
+    trained = training.train(
+        taught,
+        method,
+        seed=request["seed"],
+        alphas=sorted(set(request["alphas"] or training.ALPHAS)),
+        own=names or reading.own_features(study, shared),
+        packaged=packaged_scorer(study) if plain else None,
+        workers=reading.workers(),
+    )
+    _report(taught, trained.metrics)
+    borrows = any(part.name == "packaged" for fold in trained.scorer.folds for part in fold.parts)
+    credits = _say_packaged_is_used(study, "are blended from its own shelters and") if borrows else {}
+    return trained.scorer.stored(method, credits, trained.metrics | {"judged_on": [t.name for t in teachers]}, "")
+
+
+def packaged_scorer(study: Study) -> "Scorer | None":
+    from hexhaven.shelter import packaged
+    from hexhaven.shelter.scorer import Scorer
+
+    model = packaged.load(study.resolution)
+    return Scorer.load(model) if model else None
+
+
+def _packaged(study: Study, here: "Examples") -> StoredModel:
+    from hexhaven.shelter import blocks, packaged
+
+    model = packaged.load(study.resolution)
+    if model is None:
+        raise BadData(
+            f"no packaged shelter model is for resolution {study.resolution}",
+            detail=f"{here.sheltered.sum()} cells have a shelter, and training needs {blocks.FEWEST_SHELTERS}.",
+            hint="Add shelters, learn from other studies with studies => ARRAY[...], or use resolution 8 or 9.",
+        )
+    _say_packaged_is_used(study, f"({here.sheltered.sum()} cells with a shelter) come from")
+    varying = here.grid.varying()
+    known = [name for name in model.features if name in varying]
+    if not known:
+        raise BadData("none of the packaged model's features differs between the cells", hint="Add a population layer.")
+    if lacking := [name for name in model.features if name not in varying]:
+        db.notice("the packaged model has less to go on", detail=f"Missing or constant: {', '.join(lacking)}.")
+    # Its metrics are of other cities, and would be taken for this one's.
+    return replace(model, features=known, metrics={})
+
+
+def _say_packaged_is_used(study: Study, how: str) -> dict[str, str]:
+    from hexhaven.shelter.packaged import CREDITS
+
+    db.notice(f'the scores of study "{study.name}" {how} the packaged model, trained on Taipei and Tokyo')
+    return {"credits": CREDITS}
+
+
+def _refuse_features_made_of_shelters(study: Study) -> None:
+    def origin(layer: layers.Layer) -> tuple[Any, ...]:
+        return layer.options.get("file", layer.source), layer.options.get("layer"), layer.options.get("where")
+
+    sources = layers.of(study)
+    answers = [origin(layer) for layer in sources if layer.role == "shelters"]
+    hint = "A model that is handed the answer only finds the shelters that exist. Remove it."
+    for layer in sources:
+        feeds = layer.role == "pois" or layer.role.startswith("features.")
+        if feeds and (origin(layer) in answers or layer.source == study.relation("shelters")):
+            raise BadData(f'layer "{layer.role}" of study "{study.name}" is made of its shelters', hint=hint)
+    if tag := db.value(
+        "SELECT value FROM hexhaven._classes($1, 'pois')"
+        " WHERE value IN ('shelter', 'assembly_point') AND coalesce(class, subclass) IS NOT NULL",
+        study.name,
+    ):
+        raise BadData(f'a row of hexhaven.classes makes a feature of the POI value "{tag}"', hint=hint)
+
+
+def _report(taught: "Examples", metrics: dict[str, Any]) -> None:
+    if metrics["auc"] >= _SUSPECT_AUC:
+        db.warning(
+            f"the shelter model is too good to be true: its AUC on held-out blocks is {metrics['auc']:.4f}",
+            hint="See with shelter_importance whether a feature was made from the shelters, and remove it.",
+        )
+    empty = np.isnan(taught.grid.values).all(axis=0)
+    varying = taught.grid.varying()
+    if constant := [name for name, no in zip(taught.grid.names, empty, strict=True) if not no and name not in varying]:
+        db.notice(
+            "the shelter model leaves out features that are the same everywhere", detail=", ".join(constant) + "."
+        )

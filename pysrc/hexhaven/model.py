@@ -7,6 +7,7 @@ from typing import Any, Literal
 from hexhaven.errors import NotReady
 
 FORMAT = 1
+MOST_FILE_BYTES = 256 << 20
 
 Kind = Literal["shelter", "quake"]
 

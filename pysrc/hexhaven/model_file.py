@@ -10,9 +10,7 @@ import orjson
 import safetensors.numpy
 
 from hexhaven.errors import BadData, HexhavenError, TooLarge
-from hexhaven.model import Kind, StoredModel, check_format
-
-MOST_BYTES = 256 << 20
+from hexhaven.model import MOST_FILE_BYTES, Kind, StoredModel, check_format
 
 _MOST_FILES = 200
 _MOST_JSON_BYTES = 4 << 20
@@ -35,14 +33,14 @@ def pack(model: StoredModel) -> bytes:
 
 def unpack(packed: bytes) -> StoredModel:
     """The model in a file whose layout and description are sound. `check_file` looks inside its other files."""
-    _at_most(len(packed), MOST_BYTES, "bytes")
+    _at_most(len(packed), MOST_FILE_BYTES, "bytes")
     # The directory of a zip is read whole before its entries can be counted.
     _at_most(packed.count(b"PK\x01\x02"), 10 * _MOST_FILES, "files")
     try:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             entries = archive.infolist()
             _at_most(len(entries), _MOST_FILES, "files")
-            _at_most(sum(entry.file_size for entry in entries), MOST_BYTES, "bytes when unpacked")
+            _at_most(sum(entry.file_size for entry in entries), MOST_FILE_BYTES, "bytes when unpacked")
             _at_most(archive.getinfo(_DESCRIPTION).file_size, _MOST_JSON_BYTES, "bytes of JSON")
             files = {entry.filename: _read(archive, entry) for entry in entries}
         description = orjson.loads(files.pop(_DESCRIPTION))

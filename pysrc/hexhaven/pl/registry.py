@@ -18,13 +18,13 @@ _ADMIT: dict[str, Callable[[Study, StoredModel], StoredModel]] = {"shelter": imp
 
 
 def _version(study: Study, kind: Kind, version: int | None, *, files: bool = False) -> Version:
-    arguments.choice("kind", kind, get_args(Kind))
+    arguments.one_of("kind", kind, get_args(Kind))
     return models.require(study, kind, version, files=files)
 
 
 @studies.changes
 def activate(study: Study, kind: Kind, version: int) -> int:
-    arguments.given(version=version)
+    arguments.require(version=version)
     return _activate(study, _version(study, kind, version))
 
 
@@ -60,7 +60,7 @@ def roll_back(study: Study, kind: Kind) -> int:
 
 @studies.changes
 def drop(study: Study, kind: Kind, version: int) -> None:
-    arguments.given(version=version)
+    arguments.require(version=version)
     dropped = _version(study, kind, version)
     others = "SELECT bool_or(active) FROM hexhaven.models WHERE study = $1 AND kind = $2 AND id <> $3"
     another_is_active = db.value(others, study.name, kind, dropped.id)
@@ -77,13 +77,13 @@ def export(name: str, kind: Kind, version: int | None) -> bytes:
 
 @studies.changes
 def import_file(study: Study, packed: bytes, active: bool) -> int:
-    arguments.given(model=packed)
+    arguments.require(model=packed)
     return _import(study, model_file.unpack(packed), active)
 
 
 @studies.changes
 def import_classifier(study: Study, classifier: bytes, names: list[str], active: bool, libraries: str) -> int:
-    arguments.given(model=classifier, features=names, libraries=libraries)
+    arguments.require(model=classifier, features=names, libraries=libraries)
     arguments.filled(features=names)
     model = importing.wrapped(classifier, names, db.from_json(libraries))
     # By way of a model file, so that the same limits hold.
@@ -91,7 +91,7 @@ def import_classifier(study: Study, classifier: bytes, names: list[str], active:
 
 
 def _import(study: Study, model: StoredModel, active: bool) -> int:
-    arguments.given(activate=active)
+    arguments.require(activate=active)
     _refresh_features(study)
     Workers(1, db.progress).map("checking the model", lambda file: model_file.check_file(*file), model.files.items())
     try:

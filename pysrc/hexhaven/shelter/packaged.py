@@ -13,12 +13,12 @@ CREDITS = (
 )
 
 # Where a city happens to lie, and how fully its buildings happen to be mapped, say nothing about another city.
-_LOCAL = ("elevation_m", "fault_km", "river_km", "gdp_per_capita", "vs30", "hazard", "building")
+_LOCAL = {"elevation_m", "fault_km", "river_km", "gdp_per_capita", "vs30", "buildings_per_km2", "building_height_m"}
 
 
 def travels(feature: str) -> bool:
     """Whether what a model learns of this feature in one city may hold in another."""
-    return not feature.startswith(_LOCAL)
+    return feature not in _LOCAL
 
 
 def path(resolution: int) -> Path:

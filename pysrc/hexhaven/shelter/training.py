@@ -28,8 +28,8 @@ MOST_CELLS = 100_000
 ALPHAS = (0.0, 0.2, 0.4, 0.6, 0.7, 0.85, 1.0)
 
 _PAIRS = list(combinations(range(FOLDS), 2))
-_SWEEP_TREES = 10
-_TREES = 50
+SWEEP_TREES = 10
+TREES = 50
 
 Pair = tuple[int, int]
 Learner = Forest | Boosting
@@ -105,7 +105,7 @@ def _vgae_rf(contest: _Contest, encoder: Encoder, alphas: Sequence[float]) -> li
     if len(alphas) > 1:
         merits, curve = [], []
         for alpha in alphas:
-            swept = forests(f"trying α = {alpha:g}", _SWEEP_TREES, [(alpha, pair) for pair in _PAIRS])
+            swept = forests(f"trying α = {alpha:g}", SWEEP_TREES, [(alpha, pair) for pair in _PAIRS])
             chances = [contest.gather(k, [swept[alpha, pair] for pair in _pairs_with(k)]) for k in range(FOLDS)]
             merits.append([contest.merit(k, chances[k]) for k in range(FOLDS)])
             row = metrics.judge_held_out("", np.choose(contest.folds, chances), contest.examples, contest.folds)
@@ -113,7 +113,7 @@ def _vgae_rf(contest: _Contest, encoder: Encoder, alphas: Sequence[float]) -> li
         chosen = [alphas[best] for best in np.argmax(merits, axis=0)]
         contest.notes["alpha_curve"] = curve
 
-    grown = forests("growing forests", _TREES, sorted({(chosen[k], p) for k in range(FOLDS) for p in _pairs_with(k)}))
+    grown = forests("growing forests", TREES, sorted({(chosen[k], p) for k in range(FOLDS) for p in _pairs_with(k)}))
     gini = np.mean([forest.forest_.feature_importances_ for forest, _ in grown.values()], axis=0)
     contest.notes |= {"alpha": chosen, "gini": dict(zip(encoder.features, gini.tolist(), strict=True))}
     return [

@@ -27,14 +27,14 @@ class _Bench:
     """A study under a protocol. What the active model learned from the same data is not learned again."""
 
     def __init__(self, study: Study, protocol: str, seed: int) -> None:
-        arguments.choice("protocol", protocol, PROTOCOLS)
-        arguments.between("seed", seed, 0, 2**31 - 1)
+        arguments.one_of("protocol", protocol, PROTOCOLS)
+        arguments.seed_number(seed)
         from hexhaven.shelter.evaluation import Trial
 
         self.study, self.workers = study, reading.workers()
         self.examples = reading.examples(study)
         self.trial: Trial = Trial.of(self.examples, protocol, seed)
-        self.own = reading.own_features(study, self.examples.grid.names)
+        self.own = reading.own_features(study)
         active = models.load(study, "shelter")
         self.active = active.model if active else None
         self._encoder: Encoder | None = None
@@ -88,7 +88,7 @@ def evaluate(name: str, protocol: str, methods: list[str] | None, alpha: float, 
     arguments.filled(methods=methods)
     offered = (*_FITTED, *(_ON_BLOCKS if protocol == "blocks" else ()), *_BASELINES)
     for method in methods or ():
-        arguments.choice("method", method, offered)
+        arguments.one_of("method", method, offered)
     bench, wanted = _Bench(study, protocol, seed), methods or offered
     from hexhaven.shelter import evaluation
 

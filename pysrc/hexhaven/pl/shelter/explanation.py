@@ -85,7 +85,7 @@ def what_if(name: str | None, cell: int | None, changes: str | None) -> float | 
 
 
 def _changes(text: str | None) -> dict[str, float]:
-    arguments.given(changes=text)
+    arguments.require(changes=text)
     try:
         changes = db.from_json(text)
         if all(type(value) in (int, float, type(None)) for value in changes.values()):
@@ -100,7 +100,7 @@ def _changes(text: str | None) -> dict[str, float]:
 def importance(name: str, repeats: int, seed: int) -> Rows:
     study = studies.find(name)
     arguments.between("repeats", repeats, 1, 100)
-    arguments.between("seed", seed, 0, 2**31 - 1)
+    arguments.seed_number(seed)
     model = reading.model(study).model
     from hexhaven.shelter import blocks, explanation, training
 

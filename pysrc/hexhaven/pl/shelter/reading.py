@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hexhaven.errors import NotReady
 from hexhaven.jobs import Workers
 from hexhaven.pl import db, features, layers, models
 from hexhaven.pl.models import Version
@@ -37,8 +36,6 @@ def grid(study: Study, near: int | None = None) -> "Grid":
         disk = "SELECT h3_grid_disk($1::h3index, $2::integer)::bigint AS id"
         patch = db.arrays(disk, near, REACH, columns={"id": "bigint"})["id"]
     ids, names, values = features.matrix(study, patch)
-    if not len(ids):
-        raise NotReady(f'study "{study.name}" has no features yet', hint="hex_refresh works them out.")
     cells = db.arrays(
         f"SELECT c.area_km2 FROM unnest($1::bigint[]) AS f (id) LEFT JOIN {study.relation('cells')} AS c ON c.id = f.id"
         " ORDER BY f.id",
@@ -78,10 +75,9 @@ def examples(study: Study) -> "Examples":
     return Examples(cells, np.isin(cells.ids, sheltered), district, db.value(f"SELECT count(*) FROM {districts}"))
 
 
-def own_features(study: Study, names: list[str]) -> list[str]:
-    """Those of the names that come from the user's own `features.NAME` layers."""
-    stems = tuple(layer.role.removeprefix("features.") for layer in layers.of(study) if "." in layer.role)
-    return [name for name in names if name.startswith(stems)]
+def own_features(study: Study) -> list[str]:
+    """The names of the user's own `features.NAME` layers."""
+    return [layer.role.removeprefix("features.") for layer in layers.of(study) if layer.role.startswith("features.")]
 
 
 def model(study: Study, version: int | None = None, *, files: bool = True) -> Version:

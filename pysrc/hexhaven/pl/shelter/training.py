@@ -31,9 +31,9 @@ def train(
     names: list[str] | None,
     alphas: list[float] | None,
 ) -> int:
-    arguments.choice("method", method, METHODS)
-    arguments.between("seed", seed, 0, 2**31 - 1)
-    arguments.given(if_changed=if_changed)
+    arguments.one_of("method", method, METHODS)
+    arguments.seed_number(seed)
+    arguments.require(if_changed=if_changed)
     arguments.filled(studies=sources, features=names, alphas=alphas)
     for alpha in alphas or ():
         arguments.between("alpha", alpha, 0, 1)
@@ -104,7 +104,7 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: dict[st
         method,
         seed=request["seed"],
         alphas=sorted(set(request["alphas"] or training.ALPHAS)),
-        own=names or reading.own_features(study, shared),
+        own=names or reading.own_features(study),
         packaged=packaged_scorer(study) if plain else None,
         workers=reading.workers(),
     )

@@ -1,6 +1,6 @@
 """Checks on the arguments of SQL functions, any of which may be NULL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from hexhaven.errors import InvalidArgument, suggest
 
@@ -22,7 +22,7 @@ def seed_number(seed: int | None) -> None:
     between("seed", seed, 0, 2**31 - 1)
 
 
-def one_of(name: str, value: str | None, choices: Iterable[str]) -> None:
+def one_of(name: str, value: str | None, choices: Collection[str]) -> None:
     if value not in choices:
         raise InvalidArgument(f'unknown {name} "{value or ""}"', hint=suggest(value or "", choices))
 

@@ -79,8 +79,8 @@ class _Contest:
         self.files |= {name: learner.onnx for name, (learner, _) in zip(names, fits, strict=True)}
         return _Offer(replace(part, files=names), self.gather(fold, fits))
 
-    def calibrate(self, fold: int, offers: Sequence[_Offer]) -> tuple[Fold, Floats]:
-        others = self.folds != fold
+    def calibrate(self, candidates: Sequence[list[_Offer]], fold: int) -> tuple[Fold, Floats]:
+        offers, others = [candidate[fold] for candidate in candidates], self.folds != fold
         odds = np.column_stack([log_odds(offer.chances[others]) for offer in offers])
         line = LogisticRegression(solver="newton-cholesky").fit(odds, self.examples.sheltered[others])
         parts = [replace(offer.part, weight=float(weight)) for offer, weight in zip(offers, line.coef_[0], strict=True)]
@@ -190,10 +190,8 @@ def train(
 
     entries = {name: [name] for name in offers} | ({"blend": list(offers)} if len(offers) > 1 else {})
     results = {
-        name: workers.map(
-            "calibrating", lambda k, of=of: contest.calibrate(k, [offers[o][k] for o in of]), range(FOLDS)
-        )
-        for name, of in entries.items()
+        name: workers.map("calibrating", partial(contest.calibrate, [offers[one] for one in entry]), range(FOLDS))
+        for name, entry in entries.items()
     }
     winners = [max(results, key=lambda name: contest.merit(k, results[name][k][1])) for k in range(FOLDS)]
     results[method] = [results[name][k] for k, name in enumerate(winners)]

@@ -10,7 +10,6 @@ from hexhaven.pl.shelter.training import DEFAULT_REQUEST, packaged_scorer
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
-    from hexhaven.shelter.evaluation import Trial
     from hexhaven.shelter.inputs import Encoder
 
 PROTOCOLS = ("blocks", "paper", "holdout")

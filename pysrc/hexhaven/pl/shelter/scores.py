@@ -9,6 +9,7 @@ from hexhaven import cells
 from hexhaven.errors import NotReady
 from hexhaven.model import StoredModel
 from hexhaven.pl import db, features, models
+from hexhaven.pl.clients import dependents
 from hexhaven.pl.shelter import reading
 from hexhaven.pl.studies import Study
 
@@ -96,6 +97,7 @@ def adapted(model: StoredModel, grid: "Grid") -> StoredModel:
 
 def _clear(study: Study) -> None:
     db.run("DELETE FROM hexhaven.scores WHERE study_id = $1", study.id)
+    dependents.mark_stale(study)
     db.run("DELETE FROM hexhaven._scorings WHERE study = $1", study.name)
     if basis := _basis(study):
         db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2)", study.name, basis)

@@ -175,9 +175,6 @@ def _report(taught: "Examples", metrics: dict[str, Any]) -> None:
             f"the shelter model is too good to be true: its AUC on held-out blocks is {metrics['auc']:.4f}",
             hint="See with shelter_importance whether a feature was made from the shelters, and remove it.",
         )
-    empty = np.isnan(taught.grid.values).all(axis=0)
-    varying = taught.grid.varying()
-    if constant := [name for name, no in zip(taught.grid.names, empty, strict=True) if not no and name not in varying]:
-        db.notice(
-            "the shelter model leaves out features that are the same everywhere", detail=", ".join(constant) + "."
-        )
+    grid, varying = taught.grid, taught.grid.varying()
+    if constant := [name for name in grid.names if name not in varying and not np.isnan(grid.columns([name])).all()]:
+        db.notice("the shelter model leaves out features that are the same everywhere", detail=", ".join(constant))

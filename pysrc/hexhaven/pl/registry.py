@@ -8,7 +8,7 @@ from hexhaven import model_file
 from hexhaven.errors import BadData, HexhavenError, InUse, NotFound
 from hexhaven.jobs import Workers
 from hexhaven.model import Kind, StoredModel
-from hexhaven.pl import arguments, db, features, layers, models, refresh, studies
+from hexhaven.pl import arguments, db, models, refresh, studies
 from hexhaven.pl.models import Version
 from hexhaven.pl.shelter import importing, scores
 from hexhaven.pl.studies import Study
@@ -33,15 +33,10 @@ def _activate(study: Study, chosen: Version) -> int:
     db.run("UPDATE hexhaven.models SET active = false WHERE study = $1 AND kind = $2", study.name, chosen.model.kind)
     db.run("UPDATE hexhaven.models SET active = true WHERE id = $1", chosen.id)
     if chosen.model.kind == "shelter":
-        _refresh_features(study)
-        scores.store(study)
+        # A refresh would only warn of a model that does not fit the study.
+        scores.store(scores.prepared(study))
     refresh.refresh(study.name, False)
     return chosen.version
-
-
-def _refresh_features(study: Study) -> None:
-    layers.refresh(study)
-    features.refresh(study)
 
 
 @studies.changes
@@ -92,7 +87,7 @@ def import_classifier(study: Study, classifier: bytes, names: list[str], active:
 
 def _import(study: Study, model: StoredModel, active: bool) -> int:
     arguments.require(activate=active)
-    _refresh_features(study)
+    study = scores.prepared(study)
     Workers(1, db.progress).map("checking the model", lambda file: model_file.check_file(*file), model.files.items())
     try:
         model = _ADMIT[model.kind](study, model)

@@ -5,20 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score, roc_curve
 
+from hexhaven.imbalance import imbalance_index
 from hexhaven.shelter.grid import Examples, Floats, Ints, Mask
 
 TOP_CELLS = 600
 
 _ROC_POINTS = 200
-
-
-def imbalance_index(counts: Ints) -> float | None:
-    """The paper's equation 35: 0 where every district has as many cells, and 1 where one district has them all."""
-    n = len(counts)
-    if n < 2:
-        return None
-    running_percent = 100 * np.cumsum(np.sort(counts)[::-1]) / counts.sum()
-    return float((running_percent.sum() - 50 * (n + 1)) / (100 * n - 50 * (n + 1)))
 
 
 def baselines(examples: Examples) -> dict[str, Floats]:

@@ -8,8 +8,8 @@ import numpy as np
 from hexhaven import cells
 from hexhaven.errors import NotReady
 from hexhaven.model import StoredModel
-from hexhaven.pl import db, features, models
-from hexhaven.pl.clients import dependents
+from hexhaven.pl import clients, db, features, layers, models, studies
+from hexhaven.pl.planning import maps
 from hexhaven.pl.shelter import reading
 from hexhaven.pl.studies import Study
 
@@ -45,6 +45,19 @@ def refresh(study: Study) -> bool:
         _clear(study)
         db.warning(f"{unfit.message}, so its scores are withdrawn", detail=unfit.detail, hint=unfit.hint)
     return True
+
+
+def prepared(study: Study) -> Study:
+    """The study with its features up to date, for work outside a refresh."""
+    if layers.refresh(study) | features.refresh(studies.find(study.name)):
+        clients.publish(study)
+    return studies.find(study.name)
+
+
+def publish(study: Study) -> None:
+    """Pass scores that changed outside a refresh on to the maps."""
+    maps.refresh(study)
+    clients.publish(study)
 
 
 def store(study: Study, grid: "Grid | None" = None) -> None:
@@ -97,7 +110,6 @@ def adapted(model: StoredModel, grid: "Grid") -> StoredModel:
 
 def _clear(study: Study) -> None:
     db.run("DELETE FROM hexhaven.scores WHERE study_id = $1", study.id)
-    dependents.mark_stale(study)
     db.run("DELETE FROM hexhaven._scorings WHERE study = $1", study.name)
     if basis := _basis(study):
         db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2)", study.name, basis)

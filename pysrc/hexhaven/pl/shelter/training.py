@@ -7,7 +7,7 @@ import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, suggest
 from hexhaven.model import StoredModel
-from hexhaven.pl import arguments, db, features, layers, models, studies
+from hexhaven.pl import arguments, db, layers, models, studies
 from hexhaven.pl.shelter import reading, scores
 from hexhaven.pl.studies import Study
 
@@ -39,15 +39,14 @@ def train(
         arguments.between("alpha", alpha, 0, 1)
     if method == "packaged" and (sources or names or alphas):
         raise InvalidArgument("the packaged model is already trained", hint="Leave out studies, features and alphas.")
+    study = scores.prepared(study)
     teachers = [_teacher(study, name) for name in dict.fromkeys(sources or [study.name])]
-
-    layers.refresh(study)
-    features.refresh(study)
     request = {"method": method, "seed": seed, "studies": sources, "features": names, "alphas": alphas}
     data = "+".join(map(reading.fingerprint, dict.fromkeys([study, *teachers])))
     active = models.load(study, "shelter", files=False)
     if if_changed and active and _still_serves(active.model, request, data):
-        scores.refresh(study)
+        if scores.refresh(study):
+            scores.publish(study)
         return active.version
 
     here = reading.examples(study)
@@ -55,6 +54,7 @@ def train(
     model = replace(model, parameters=model.parameters | {"request": request}, data_fingerprint=data)
     saved = models.save(study, scores.adapted(model, here.grid))
     scores.store(study, here.grid)
+    scores.publish(study)
     return saved.version
 
 

@@ -12,7 +12,11 @@ demo: setup
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
+# The real clients that these tests drive.
+CLIENTS := chromium fonts-dejavu-core fonts-noto-cjk gdal-bin git odbc-postgresql python3-qgis qgis-providers unixodbc
+
 test-slow: .venv/dev
+	pgext/system-packages.sh --only $(CLIENTS)
 	$(BIN)/pytest -m slow
 
 # As root: the tests on Debian 13 and PostgreSQL 17, and the image's steps, each in a chroot.

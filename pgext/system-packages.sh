@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs what is missing of PostgreSQL and the extensions that Hexhaven builds on, from Debian.
 # Usage: system-packages.sh [MAJOR]   (default: the newest server installed, or else the release's own)
+#        system-packages.sh --only PACKAGE...
 set -euo pipefail
 
 as_root() {
@@ -58,6 +59,11 @@ quietly() {
 if ! command -v apt-get >/dev/null; then
     echo "error: set-up installs PostgreSQL with apt, which this machine lacks. Use Debian 12 or 13, or docker/." >&2
     exit 1
+fi
+
+if [ "${1:-}" = --only ]; then
+    install "${@:2}"
+    exit
 fi
 
 major=${1:-$(find /usr/lib/postgresql/*/bin/postgres 2>/dev/null | cut -d/ -f5 | sort -n | tail -n 1 || true)}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hexhaven import __version__
-from hexhaven.cli import events, load, models, server
+from hexhaven.cli import events, export, load, models, server
 from hexhaven.errors import HexhavenError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.add_typer(load.commands)
 app.add_typer(events.commands)
 app.add_typer(models.commands, name="model")
+app.add_typer(export.commands)
 app.add_typer(server.commands)
 
 

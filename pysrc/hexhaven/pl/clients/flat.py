@@ -46,6 +46,7 @@ def _columns(study: Study, layer: str, by_district: bool) -> list[_Column]:
         name, value = column["name"], f"l.{db.ident(column['name'])}"
         if name == "geom":
             columns += _place(study, layer)
+        if name in ("geom", "synthetic"):
             continue
         # JavaScript and spreadsheets round a number with as many digits as a cell's id.
         plain = column["type"] in _PLAIN_TYPES and (name, column["type"]) != ("id", "int8")
@@ -79,7 +80,7 @@ def _define_view(study: Study, layer: str, query: str, about: str, columns: list
 
 
 def _summarise(study: Study, layer: str, query: str, about: str, columns: list[_Column]) -> bool:
-    """A materialized view, and a plain one over it: information_schema, and so many a BI tool, lists only the latter."""
+    """A materialized view, and a plain one over it, which is the only kind that information_schema lists."""
     name = f"{layer}_summary"
     summary, outgrown = study.relation(name), None
     body = db.value("SELECT body FROM hexhaven._relations WHERE study = $1 AND name = $2", study.name, name)

@@ -16,7 +16,7 @@ GREY = "#bdbdbd"
 
 @dataclass(frozen=True)
 class Rule:
-    """A line of the legend: a class with its colour, or a heading over other lines. `condition` is a QGIS expression."""
+    """A line of the legend: a class with its colour, or a heading. `condition` is a QGIS expression."""
 
     label: str
     condition: str = ""

@@ -1,0 +1,230 @@
+"""A study's tables and views as GeoPackage, GeoParquet or CSV, read from one snapshot a batch at a time."""
+
+import csv
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psycopg
+import pyarrow as pa
+from psycopg import sql
+
+from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
+from hexhaven.model import Progress, silent
+
+MAPS = ("shelter_cells", "shelter_districts", "shelter_sites", "shelters", "quake_cells", "quake_districts")
+
+_BATCH_ROWS = 20_000
+_ARROW_TYPES = {
+    "boolean": pa.bool_(),
+    "integer": pa.int32(),
+    "bigint": pa.int64(),
+    "real": pa.float32(),
+    "double precision": pa.float64(),
+    "timestamp with time zone": pa.timestamp("us", "UTC"),
+}
+_GEOMETRY = re.compile(r"geometry(?:\((\w+).*)?")
+# A spreadsheet may trim white space, and in East Asian locales takes the full-width signs too.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@－＋＝＠]")
+
+
+@dataclass
+class _Layer:
+    connection: psycopg.Connection
+    study: str
+    name: str
+    types: dict[str, str]  # of its columns, in SQL
+    synthetic: bool
+    progress: Progress
+    rows_read: int = 0
+
+    @property
+    def shape(self) -> str | None:
+        """The type of `geom`, if it has one."""
+        found = _GEOMETRY.fullmatch(self.types.get("geom", ""))
+        return found and (found[1] or "Geometry")
+
+    def columns(self) -> dict[str, tuple[sql.Composable, pa.DataType]]:
+        """How to select each column, and as what. `geom` is WKB in degrees, and a type that files lack is text."""
+        columns: dict[str, tuple[sql.Composable, pa.DataType]] = {}
+        for name, kind in self.types.items():
+            if name == "geom" and self.shape:
+                form, arrow = "ST_AsBinary(ST_Transform({}, 4326))", pa.binary()
+            elif kind.startswith(("numeric", "smallint")):
+                form, arrow = "{}::float8", pa.float64()
+            elif kind in _ARROW_TYPES:
+                form, arrow = "{}", _ARROW_TYPES[kind]
+            else:
+                form, arrow = "ST_AsText({})" if _GEOMETRY.fullmatch(kind) else "{}::text", pa.string()
+            columns[name] = (sql.SQL(form).format(sql.Identifier(name)), arrow)
+        if self.synthetic:
+            columns.setdefault("synthetic", (sql.SQL("true"), pa.bool_()))
+        return columns
+
+    def batches(self, selected: Sequence[sql.Composable], binary: bool = True) -> Iterator[list[tuple[Any, ...]]]:
+        query = sql.SQL("SELECT {} FROM {} AS l{}").format(
+            sql.SQL(", ").join(selected),
+            sql.Identifier(self.study, self.name),
+            sql.SQL(" ORDER BY l.id" if "id" in self.types else ""),
+        )
+        with self.connection.cursor("export", binary=binary) as cursor:
+            cursor.execute(query)
+            while rows := cursor.fetchmany(_BATCH_ROWS):
+                self.rows_read += len(rows)
+                self.progress(self.name, self.rows_read, 0)
+                yield rows
+
+    def arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        columns = self.columns()
+        schema = pa.schema([(name, kind) for name, (_, kind) in columns.items()])
+        batches = self.batches([selected for selected, _ in columns.values()])
+        return schema, (pa.record_batch(list(zip(*rows, strict=True)), schema) for rows in batches)
+
+
+def export(
+    connection: psycopg.Connection, study: str, path: Path, names: Sequence[str] = (), progress: Progress = silent
+) -> dict[str, int]:
+    """Write the named layers in the format of the path's suffix, and count their rows. The file appears only whole."""
+    suffix = path.suffix.lower()
+    if suffix not in _WRITERS:
+        raise InvalidArgument(f'cannot tell the format of "{path}"', hint=f"End it in one of: {', '.join(_WRITERS)}.")
+    if not path.parent.is_dir():
+        raise NotFound(f'folder "{path.parent}" does not exist', hint="Make it, or write somewhere else.")
+    with connection.transaction(), tempfile.TemporaryDirectory(dir=path.parent, prefix=".hexhaven-") as folder:
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        known = _layers(connection, study, progress)
+        layers = [known[name] for name in _chosen(list(known), names, suffix)]
+        if suffix == ".csv":
+            layers = [known.get(f"{layer.name}_flat", layer) for layer in layers]
+        draft = Path(folder) / f"draft{suffix}"
+        _WRITERS[suffix](draft, layers)
+        draft.replace(path)
+    return {layer.name: layer.rows_read for layer in layers}
+
+
+def _layers(connection: psycopg.Connection, study: str, progress: Progress) -> dict[str, _Layer]:
+    studies: dict[str, bool] = dict(connection.execute("SELECT name, synthetic FROM hexhaven.studies"))
+    if study not in studies:
+        raise NotFound(f'study "{study}" does not exist', hint=suggest(study, studies))
+    found = connection.execute(
+        """
+        SELECT relname, json_object_agg(attname, format_type(atttypid, atttypmod) ORDER BY attnum)
+        FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+        WHERE relnamespace = to_regnamespace(quote_ident(%s)) AND relkind IN ('r', 'p', 'v', 'm')
+        GROUP BY relname HAVING NOT bool_or(atttypid = 'raster'::regtype) ORDER BY relname
+        """,
+        [study],
+    )
+    return {name: _Layer(connection, study, name, types, studies[study], progress) for name, types in found}
+
+
+def _chosen(known: list[str], names: Sequence[str], suffix: str) -> list[str]:
+    for name in names:
+        if name not in known:
+            raise NotFound(f'the study has no layer "{name}" to export', hint=suggest(name, known))
+    maps = [name for name in MAPS if name in known]
+    if "shelter_cells" not in maps and not names:
+        raise NotReady("the study has no results yet", hint='Run "hexhaven run", or hex_refresh in SQL.')
+    if suffix != ".gpkg" and len(names) != 1:
+        raise InvalidArgument(
+            f"a {suffix} file holds one layer", hint=f"Pass --layer once, such as: {', '.join(maps)}."
+        )
+    return list(dict.fromkeys(names)) or maps
+
+
+def _write_geopackage(path: Path, layers: list[_Layer]) -> None:
+    from pyogrio import write_arrow
+
+    for layer in layers:
+        _stream_to_geopackage(path, layer)
+    first = layers[0]
+    query = "SELECT layer, qml FROM hex_styles(%s) WHERE layer = ANY (%s)"
+    styles = [
+        {
+            "f_table_catalog": "",
+            "f_table_schema": "",
+            "f_table_name": name,
+            "f_geometry_column": "geom",
+            "styleName": "Hexhaven",
+            "styleQML": qml,
+            "styleSLD": "",
+            "useAsDefault": True,
+            "description": "",
+            "owner": "",
+        }
+        for name, qml in first.connection.execute(query, [first.study, [layer.name for layer in layers]])
+    ]
+    if styles:
+        write_arrow(pa.Table.from_pylist(styles), path, "layer_styles", "GPKG")
+
+
+def _stream_to_geopackage(path: Path, layer: _Layer) -> None:
+    from pyogrio import write_arrow
+
+    schema, batches = layer.arrow()
+    failures: list[BaseException] = []
+
+    # GDAL pulls the batches through C, which would turn an error or Ctrl-C into a message about a stream.
+    def guarded() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from batches
+        except (Exception, KeyboardInterrupt) as error:
+            failures.append(error)
+
+    shape = {"geometry_name": "geom", "geometry_type": layer.shape, "crs": "EPSG:4326"} if layer.shape else {}
+    if layer.shape == "Geometry":
+        shape["geometry_type"] = "Unknown"
+    # Version 1.4, GDAL's default, makes the QGIS of Debian 12 warn.
+    reader = pa.RecordBatchReader.from_batches(schema, guarded())
+    write_arrow(reader, path, layer.name, "GPKG", dataset_options={"VERSION": "1.3"}, **shape)
+    if failures:
+        raise failures[0]
+
+
+def _write_geoparquet(path: Path, layers: list[_Layer]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    [layer] = layers
+    schema, batches = layer.arrow()
+    if layer.shape:
+        # With no "crs", GeoParquet means longitude and latitude on WGS 84.
+        column = {"encoding": "WKB", "geometry_types": [] if layer.shape == "Geometry" else [layer.shape]}
+        geo = {"version": "1.1.0", "primary_column": "geom", "columns": {"geom": column}}
+        schema = schema.with_metadata({"geo": json.dumps(geo)})
+    with ParquetWriter(path, schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _as_text(value: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _write_csv(path: Path, layers: list[_Layer]) -> None:
+    [layer] = layers
+    columns = {name: selected for name, (selected, _) in layer.columns().items()}
+    if "cell" in columns and layer.types.get("id") != "integer":
+        # A spreadsheet would round it to another cell's.
+        columns.pop("id", None)
+    if layer.shape:
+        del columns["geom"]
+        for name, axis in (("longitude", "ST_X"), ("latitude", "ST_Y")):
+            columns.setdefault(name, sql.SQL(f"{axis}(ST_Transform(ST_PointOnSurface(geom), 4326))"))
+    # Without the byte-order mark, Excel reads the file in the machine's legacy code page.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_as_text, columns))
+        for rows in layer.batches(list(columns.values()), binary=False):
+            writer.writerows(map(_as_text, row) for row in rows)
+
+
+_WRITERS: dict[str, Callable[[Path, list[_Layer]], None]] = {
+    ".gpkg": _write_geopackage,
+    ".parquet": _write_geoparquet,
+    ".csv": _write_csv,
+}

@@ -6,6 +6,7 @@ from hexhaven.errors import InvalidArgument
 from hexhaven.pl import clients, db, features, layers, runs, studies
 from hexhaven.pl.clients import dependents
 from hexhaven.pl.planning import maps
+from hexhaven.pl.quake import assessing
 from hexhaven.pl.shelter import scores
 from hexhaven.pl.studies import Study
 
@@ -14,6 +15,7 @@ _STEPS: dict[str, Callable[[Study], bool]] = {
     "layers": layers.refresh,
     "features": features.refresh,
     "scores": scores.refresh,
+    "assessments": assessing.refresh,
     "coverage": maps.refresh,
 }
 _VIEW_STEPS = {"views": clients.refresh, "materialized views": dependents.refresh}

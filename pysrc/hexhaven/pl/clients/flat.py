@@ -37,7 +37,7 @@ def _columns(study: Study, layer: str, by_district: bool) -> list[_Column]:
         """
         SELECT attname AS name, typname AS type, col_description(attrelid, attnum) AS comment
         FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
-        WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+        WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attname <> 'synthetic' ORDER BY attnum
         """,
         study.relation(layer),
     )

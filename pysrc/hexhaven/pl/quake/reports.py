@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, NotFound, suggest
-from hexhaven.pl import db, districts, events
+from hexhaven.pl import db, districts, events, issues
+from hexhaven.pl.arguments import require
 from hexhaven.pl.events import Event
 from hexhaven.pl.studies import Study
 
@@ -82,12 +83,6 @@ def add_table(study: Study, event: Event, source: str, columns: str, final: bool
         _insert(study, event, outcome, news, final, origin)
         changed += len(news)
     return changed
-
-
-def require(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if value is None or value == "":
-            raise InvalidArgument(f"{name} must not be NULL or empty", hint=f"Give {name} a value.")
 
 
 def _read(study: Study, source: str, columns: object) -> dict[str, dict[str, float]]:
@@ -171,4 +166,13 @@ def _insert(
         """,
         study.name, event.name, outcome, list(counts), np.array(list(counts.values()), float),
         final, origin, reported_at,
+    )  # fmt: skip
+
+
+def flag(study: Study, event: Event, outcome: str, problems: dict[str, tuple[str, str]]) -> None:
+    """List, by district, the action and reason for each of these reports that deserves a second look."""
+    issues.record(
+        study, "reports", outcome, "SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), NULL",
+        list(problems), [action for action, _ in problems.values()], [reason for _, reason in problems.values()],
+        source=event.name,
     )  # fmt: skip

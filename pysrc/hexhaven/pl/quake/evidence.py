@@ -1,0 +1,105 @@
+"""How well the methods estimate an event's final reports."""
+
+from typing import Any
+
+import numpy as np
+
+from hexhaven.pl import arguments, db, events, studies
+from hexhaven.pl.events import Event
+from hexhaven.pl.quake import inputs
+from hexhaven.pl.quake.choice import choose
+from hexhaven.pl.quake.reports import HIT
+from hexhaven.pl.studies import Study
+from hexhaven.quake.impact import blocks, curve, evaluation
+from hexhaven.quake.impact.region import Floats
+
+# A fold's training districts are cut into folds again.
+_FEWEST_REPORTS = blocks.BLOCKS
+_latest: dict[str, tuple[list[db.Row], evaluation.HeldOut]] = {}
+
+
+def find(study_name: str, name: str) -> tuple[Study, Event]:
+    study = studies.find(study_name)
+    return study, events.find(study, name)
+
+
+def reported(study: Study, event: Event, outcome: str, needed: int) -> tuple[inputs.Inputs, Floats]:
+    read, counts = inputs.for_learning(study, event, outcome)
+    if (found := int(np.isfinite(counts).sum())) < needed:
+        raise inputs.too_few(event, outcome, found, needed)
+    return read, counts
+
+
+def plain(value: Any) -> Any:
+    """A NumPy value as PL/Python takes it, with NULL for NaN."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if value != value else value
+
+
+def _unseen_curve(event: Event) -> curve.Curve:
+    return curve.packaged().without(event.longitude, event.latitude, event.magnitude).curve(event.country)
+
+
+def _held_out(
+    study_name: str, name: str, outcome: str, seed: int, repeats: int
+) -> tuple[list[db.Row], evaluation.HeldOut]:
+    study, event = find(study_name, name)
+    arguments.require(outcome=outcome)
+    arguments.seed_number(seed)
+    arguments.between("repeats", repeats, 1, 20)
+    read, counts = reported(study, event, outcome, _FEWEST_REPORTS)
+    key = inputs.digest(study, study.id, event, counts.tobytes(), read.districts, seed, repeats)
+    if key not in _latest:
+        found = evaluation.held_out(read.region, counts, _unseen_curve(event), seed, repeats, db.progress)
+        _latest.clear()
+        _latest[key] = [read.districts[i] for i in found.districts], found
+    return _latest[key]
+
+
+def evaluate(study: str, event: str, outcome: str, seed: int, repeats: int) -> list[db.Row]:
+    districts, found = _held_out(study, event, outcome, seed, repeats)
+    return [
+        {name: plain(score) for name, score in found.scores(method).items()}
+        | {"method": method, "districts": len(districts)}
+        for method in found.estimates
+    ]
+
+
+def held_out(study: str, event: str, outcome: str, seed: int, repeats: int) -> list[tuple[Any, ...]]:
+    districts, found = _held_out(study, event, outcome, seed, repeats)
+    return [
+        (
+            method, repeat + 1, int(found.folds[repeat, i]) + 1, district["district_id"], district["name"],
+            float(found.reported[i]), *estimates[:, repeat, i].tolist(),
+        )
+        for method, estimates in found.estimates.items()
+        for repeat in range(repeats)
+        for i, district in enumerate(districts)
+    ]  # fmt: skip
+
+
+def evaluate_total(study_name: str, name: str, given: int, draws: int, seed: int) -> list[tuple[float, ...]]:
+    study, event = find(study_name, name)
+    arguments.between("reports", given, 0, 1000)
+    arguments.between("draws", draws, 1, 10_000)
+    arguments.seed_number(seed)
+    read, counts = reported(study, event, HIT, given + 1)
+    total, low, high = evaluation.totals(read.region, counts, _unseen_curve(event), given, draws, seed, db.progress).T
+    actual = float(np.nansum(counts))
+    factor = np.exp(np.median(np.abs(np.log((total + 1) / (actual + 1)))))
+    return [(actual, float(factor), float(np.mean((low <= actual) & (actual <= high))))]
+
+
+def errors(study_name: str, name: str, model: str | None, outcome: str) -> list[tuple[Any, ...]]:
+    study, event = find(study_name, name)
+    arguments.require(outcome=outcome)
+    choice, caution = choose(study, event, outcome, model)
+    if caution:
+        db.notice(caution)
+    read = inputs.read(study, event, choice.model.features)
+    counts, _ = read.counts(inputs.final_reports(study, event, outcome))
+    counted = read.region.sums(read.counted.astype(float)) > 0
+    estimates = np.where(counted, choice.model.prior(read.region).counts, np.nan)
+    error = np.abs(estimates - counts)
+    columns = np.column_stack([counts, estimates, error, error / np.where(counts > 0, counts, np.nan)])
+    return [(d["district_id"], d["name"], *map(plain, row)) for d, row in zip(read.districts, columns, strict=True)]

@@ -1,0 +1,126 @@
+"""The tables that hold a study's assessments, and the map views over them."""
+
+import hashlib
+import re
+
+from hexhaven.pl import db
+from hexhaven.pl.events import Event
+from hexhaven.pl.studies import Study
+
+_NAME_BYTES = 40
+_COMMENTS = {
+    "id": "A number for this place and event, which stays the same when it is assessed again.",
+    "event": "The earthquake's name.",
+    "event_id": "The event's number in hexhaven.events.",
+    "event_version": "The version of the event that was assessed.",
+    "outcome": "What is counted: hit, or another reported outcome such as displaced or houses.",
+    "cell": "The H3 cell.",
+    "district_id": "The district's code. For a cell, that of the district with most of it.",
+    "name": "The district's name.",
+    "rank": "1 for the district with the most hit.",
+    "population": "People who were assessed.",
+    "unassessed": "People of the census whom the population layer does not reach. NULL if their number is unknown.",
+    "mmi": "Modified Mercalli intensity. For a district, the mean over its people.",
+    "hit": "People hit: the final report, or else the middle estimate. NULL where population is unknown.",
+    "hit_low": "People hit: the low end of the 80% range.",
+    "hit_high": "People hit: the high end of the 80% range.",
+    "hit_per_km2": "People hit per km².",
+    "reported": "The count in the district's standing report.",
+    "final": "Whether that report is final, and not just a lower bound.",
+    "final_reports": "Districts with a final report.",
+    "provisional_reports": "Districts with only a lower bound.",
+    "summary": "The answer in words.",
+    "basis": "What the figures rest on: reports, model and source of shaking.",
+    "model": "The model that was used, as quake_assess names it.",
+    "chosen_model": "The model that was named to quake_assess, if any. A refresh keeps to it.",
+    "scenario": "True for a made-up earthquake.",
+    "synthetic": "True for a study of generated data.",
+    "cells_view": "The view of this event's cells alone.",
+    "districts_view": "The view of this event's districts alone.",
+    "assessed_at": "When the figures were stored.",
+    "fingerprint": "The state of the inputs then.",
+    "geom": "The outline, in EPSG:4326.",
+}
+
+
+def first_id(event: Event) -> int:
+    """A row's id is this plus its place's number, so an event's rows are one range of the key."""
+    return event.id << 32
+
+
+def define(study: Study) -> None:
+    totals, cells, districts = map(study.relation, ("quake_totals", "cell_hits", "district_hits"))
+    study.define(
+        "TABLE",
+        "cell_hits",
+        """(id bigint PRIMARY KEY, cell_id bigint NOT NULL, population float8, hit float8, hit_low float8,
+            hit_high float8, mmi real NOT NULL, event_id integer NOT NULL, UNIQUE (event_id, cell_id))""",
+        "What quake_cells reads.",
+    )
+    study.define(
+        "TABLE",
+        "district_hits",
+        """(id bigint, outcome text, event_id integer NOT NULL, district_id text NOT NULL, rank integer,
+            population float8, unassessed float8, mmi real, hit float8, hit_low float8, hit_high float8,
+            reported float8, final boolean NOT NULL, basis text NOT NULL, PRIMARY KEY (id, outcome))""",
+        "What quake_districts and quake_outcomes read.",
+    )
+    _define(
+        study,
+        "quake_totals",
+        """(event text, outcome text, summary text NOT NULL, hit_low float8 NOT NULL, hit float8 NOT NULL,
+            hit_high float8 NOT NULL, population float8 NOT NULL, unassessed float8, final_reports integer NOT NULL,
+            provisional_reports integer NOT NULL, basis text NOT NULL, scenario boolean NOT NULL,
+            synthetic boolean NOT NULL, model text NOT NULL, chosen_model text, event_id integer NOT NULL,
+            event_version integer NOT NULL, cells_view text, districts_view text,
+            assessed_at timestamptz NOT NULL DEFAULT now(), fingerprint text NOT NULL,
+            PRIMARY KEY (event, outcome), UNIQUE (event_id, outcome))""",
+        "The study's total for each assessed event and outcome. Its range allows for errors that districts share.",
+    )
+    _define(
+        study,
+        "quake_cells",
+        f"""AS SELECT h.id, t.event, c.cell, c.district_id, h.population, h.mmi, h.hit, h.hit_low, h.hit_high,
+                h.hit / c.area_km2 AS hit_per_km2, t.basis, t.scenario, t.synthetic, c.geom
+            FROM {cells} AS h JOIN {study.relation("cells")} AS c ON c.id = h.cell_id
+            JOIN {totals} AS t ON t.event_id = h.event_id AND t.outcome = 'hit'""",
+        "People hit in each cell, for every assessed event. Filter by event, or use the event's own view.",
+    )
+    joined = f"""FROM {districts} AS h JOIN {study.relation("districts")} AS d ON d.district_id = h.district_id
+        JOIN {totals} AS t ON t.event_id = h.event_id AND t.outcome = h.outcome"""
+    _define(
+        study,
+        "quake_districts",
+        f"""AS SELECT h.id, t.event, h.district_id, d.name, h.rank, h.population, h.unassessed, h.mmi, h.hit, h.hit_low,
+                h.hit_high, h.reported, h.final, h.basis, t.scenario, t.synthetic, d.geom
+            {joined} WHERE h.outcome = 'hit'""",
+        "People hit in each district, for every assessed event. Filter by event, or use the event's own view.",
+    )
+    _define(
+        study,
+        "quake_outcomes",
+        f"""AS SELECT t.event, h.outcome, h.district_id, d.name, h.rank, h.population, h.hit, h.hit_low, h.hit_high,
+                h.reported, h.final, h.basis, t.scenario, t.synthetic {joined}""",
+        "Each district's estimate of every assessed outcome. The hit columns count that outcome.",
+    )
+
+
+def define_own_views(study: Study, event: Event) -> tuple[str, str]:
+    """Make the event's views of cells and of districts, and give their names."""
+    plain = re.sub(r"[^\w-]+", "_", event.name).encode()[:_NAME_BYTES].decode(errors="ignore")
+    if plain != event.name:
+        plain += "_" + hashlib.sha256(event.name.encode()).hexdigest()[:6]
+    for places in ("cells", "districts"):
+        body = f"AS SELECT * FROM {study.relation(f'quake_{places}')} WHERE event = {db.literal(event.name)}"
+        _define(study, f"quake_{plain}_{places}", body, f'People hit by "{event.name}" alone, by {places[:-1]}.')
+    return f"quake_{plain}_cells", f"quake_{plain}_districts"
+
+
+def _define(study: Study, name: str, body: str, comment: str) -> None:
+    label = "Synthetic data. " * study.synthetic
+    if study.define("VIEW" if body.startswith("AS") else "TABLE", name, body, label + comment):
+        relation = study.relation(name)
+        for column in db.rows(
+            "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0", relation
+        ):
+            db.run(f"COMMENT ON COLUMN {relation}.{column['attname']} IS {db.literal(_COMMENTS[column['attname']])}")

@@ -1,0 +1,120 @@
+"""quake_train."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hexhaven.errors import InvalidArgument
+from hexhaven.model import StoredModel
+from hexhaven.pl import arguments, db, events, features, models
+from hexhaven.pl.events import Event
+from hexhaven.pl.quake import inputs
+from hexhaven.pl.quake.choice import METHODS, Scope
+from hexhaven.pl.quake.reports import HIT
+from hexhaven.pl.studies import Study
+from hexhaven.quake.impact.region import joined
+from hexhaven.quake.impact.sampling import SAMPLINGS
+
+FEWEST_REPORTS = {"rate": 10, "curve": 3, "bp": 3}
+MOST_HIDDEN = 64
+MOST_EPOCHS = 100_000
+
+
+@events.changes
+def train(
+    study: Study,
+    event: Event,
+    method: str,
+    outcome: str,
+    other_events: list[str] | None,
+    seed: int,
+    sampling: str | None,
+    hidden: int | None,
+    epochs: int | None,
+    if_changed: bool,
+) -> int | None:
+    arguments.one_of("method", method, METHODS)
+    arguments.require(outcome=outcome, if_changed=if_changed)
+    settings = _settings(method, seed, sampling, hidden, epochs)
+    features.refresh(study)
+    lessons = [event, *(events.find(study, name) for name in dict.fromkeys(other_events or []) if name != event.name)]
+    reports = [sorted(inputs.final_reports(study, each, outcome).items()) for each in lessons]
+    fingerprint = inputs.digest(study, method, outcome, settings, [(e.id, e.version) for e in lessons], reports)
+    if if_changed and (version := _trained_already(study, fingerprint)):
+        return version
+    needed, found = FEWEST_REPORTS[method], sum(map(len, reports))
+    if found >= needed:
+        read = [inputs.for_learning(study, each, outcome) for each in lessons]
+        counts = np.concatenate([counts for _, counts in read])
+        found = int(np.isfinite(counts).sum())
+    if found < needed:
+        error = inputs.too_few(event, outcome, found, needed)
+        if not if_changed:
+            raise error
+        db.notice(f"no model was trained: {error.message}")
+        return None
+
+    from hexhaven.quake.impact import training
+
+    region = joined([each.region for each, _ in read])
+    fitted = training.train(method, region, counts, training.Settings(**settings), db.progress)
+    scope = Scope(
+        outcome,
+        [each.name for each in lessons],
+        sorted({each.country for each in lessons if each.country}),
+        [region.longitude.min(), region.latitude.min(), region.longitude.max(), region.latitude.max()],
+        study.synthetic or any(each.scenario for each in lessons),
+        fitted.earned,
+    )
+    names, files = training.files(fitted.model)
+    parameters, metrics = settings | {"scope": asdict(scope)}, fitted.metrics | {"reports": found}
+    stored = StoredModel("quake", method, names, parameters, metrics, files, fingerprint)
+    return models.save(study, stored, activate=_takes_over(study, scope, metrics)).version
+
+
+def _settings(method: str, seed: int, sampling: str | None, hidden: int | None, epochs: int | None) -> dict[str, Any]:
+    arguments.seed_number(seed)
+    if sampling is not None:
+        arguments.one_of("sampling", sampling, SAMPLINGS)
+    if hidden is not None:
+        arguments.between("hidden", hidden, 1, MOST_HIDDEN)
+    if epochs is not None:
+        arguments.between("epochs", epochs, 1, MOST_EPOCHS)
+    given = {"sampling": sampling, "hidden": hidden, "epochs": epochs}
+    given = {name: value for name, value in given.items() if value is not None}
+    if given and method != "bp":
+        raise InvalidArgument(
+            f"{next(iter(given))} is a setting of the paper's network", hint="Leave it out, or pass method => 'bp'."
+        )
+    return {"seed": seed, **given}
+
+
+def _trained_already(study: Study, fingerprint: str) -> int | None:
+    query = "SELECT max(version) FROM hexhaven.models WHERE study = $1 AND kind = 'quake' AND data_fingerprint = $2"
+    return db.value(query, study.name, fingerprint)
+
+
+def _takes_over(study: Study, scope: Scope, metrics: dict[str, Any]) -> bool:
+    """Whether the new model becomes active. A loss also retires the rate network that it was to replace."""
+    active = models.load(study, "quake")
+    before = active and Scope.of(active.model)
+    if not scope.earned:
+        ours, theirs = (metrics["held_out"][name] for name in ("rate", "curve"))
+        db.notice(
+            "the rate network did no better than the curve on held-out districts, so it is stored but not used",
+            detail=f"MAE {ours['mae']:,.0f} against {theirs['mae']:,.0f}; "
+            f"median log error {ours['median_log_error']:.2f} against {theirs['median_log_error']:.2f}.",
+        )
+        if (
+            active
+            and before
+            and active.model.method == "rate"
+            and (before.events, before.outcome) == (scope.events, scope.outcome)
+        ):
+            db.run("UPDATE hexhaven.models SET active = false WHERE id = $1", active.id)
+        return False
+    if scope.outcome == HIT and scope.made_up and before and not before.made_up:
+        db.notice("this model learnt from a scenario, so it is stored but the one from real reports stays active")
+        return False
+    return scope.outcome == HIT

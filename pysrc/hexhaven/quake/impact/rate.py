@@ -1,0 +1,141 @@
+"""The rate network: each cell's share hit, between 0 and 1 and rising with intensity, learnt from district totals.
+
+Its five members each leave out a fold of districts, so training also tells how it does on districts it has not seen.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hexhaven.model import Progress, silent
+from hexhaven.quake.impact import curve
+from hexhaven.quake.impact.blocks import FOLDS
+from hexhaven.quake.impact.region import DENSITY, SEISMIC, Factors, Floats, Indices, Prior, Region
+
+UNITS = 8
+STEPS = 200
+LEARNING_RATE = 0.05
+DECAY = 1e-3
+LEAST = 0.25
+_SAMPLED_PARTS = 3000
+_BATCH = 8192
+
+
+@dataclass(frozen=True)
+class RateNetwork:
+    """`weights` has the inputs' `centre`, `scale`, `least` and `most`, and the layers. The first input is `mmi`."""
+
+    inputs: list[str]
+    weights: dict[str, Floats]
+
+    @property
+    def features(self) -> list[str]:
+        return list(dict.fromkeys([*self.inputs, DENSITY]))
+
+    def probit(self, factors: Factors) -> Floats:
+        weights = {name: values.astype(np.float32) for name, values in self.weights.items()}
+        probit = np.empty(len(factors["mmi"]))
+        for start in range(0, len(probit), _BATCH):
+            part = slice(start, start + _BATCH)
+            x = _scaled(np.column_stack([factors[name][part] for name in self.inputs]), self.weights)
+            probit[part] = _members(x.astype(np.float32), weights, np.tanh).mean(0)
+        return probit
+
+    def density(self, factors: Factors) -> Floats:
+        return factors[DENSITY] * ndtr(self.probit(factors))
+
+    def prior(self, region: Region) -> Prior:
+        probit = self.probit(region.factors)
+        return Prior(probit, region.sums(region.population * ndtr(probit)), curve.new_event_sd())
+
+
+def _scaled(values: Floats, scaling: dict[str, Floats]) -> Floats:
+    """An unknown value counts as typical, and one beyond those of training as the nearest seen; but not intensity."""
+    x = (np.arcsinh(values) - scaling["centre"]) / scaling["scale"]
+    x[:, 1:] = np.nan_to_num(np.clip(x, scaling["least"], scaling["most"])[:, 1:])
+    return x
+
+
+def _members(x: Any, weights: dict[str, Any], tanh: Any) -> Any:
+    """Each member's probit for each row, in NumPy or torch. Every path from intensity has positive weights."""
+    hidden = tanh(x @ weights["hidden"] + weights["hidden_bias"])
+    return (hidden @ weights["output"])[..., 0] + x[:, 0] * weights["slope"] + weights["bias"]
+
+
+def _sample(region: Region, districts: Indices) -> Indices:
+    """As many parts for each district, at even steps through its people in order of intensity."""
+    each = int(np.clip(_SAMPLED_PARTS // len(districts), 8, 64))
+    order = np.lexsort((region.factors["mmi"], region.district))
+    starts = np.cumsum(region.people) - region.people
+    steps = starts[districts, None] + region.people[districts, None] * (np.arange(each) + 0.5) / each
+    return order[np.searchsorted(np.cumsum(region.population[order]), steps)]
+
+
+def train(
+    region: Region, counts: Floats, fold: Indices, rng: np.random.Generator, progress: Progress = silent
+) -> tuple[RateNetwork, Floats]:
+    """Fit to the districts that have a fold. Also gives each one's count from the member that did not see it."""
+    import torch
+
+    districts = np.flatnonzero(fold >= 0)
+    # PGA and PGV restate the intensity, and the distance from the epicentre would let the share fall as it rises.
+    inputs = ["mmi", *(name for name in region.known_factors(fold >= 0) if name not in ("mmi", "mmi_sd", *SEISMIC))]
+    parts = _sample(region, districts)
+    values = np.column_stack([region.factors[name][parts.ravel()] for name in inputs])
+    spread = np.arcsinh(values)
+    scaling = {"centre": np.nanmean(spread, axis=0), "scale": np.maximum(np.nanstd(spread, axis=0), 0.01)}
+    for name, extreme in (("least", np.nanmin), ("most", np.nanmax)):
+        scaling[name] = (extreme(spread, axis=0) - scaling["centre"]) / scaling["scale"]
+
+    def tensor(array: Any) -> Any:
+        return torch.tensor(array, dtype=torch.float32)
+
+    people, wanted = region.people[districts], np.minimum(counts, region.people)[districts]
+    seen = fold[districts] != np.arange(FOLDS)[:, None]
+    x, shares = tensor(_scaled(values, scaling)), tensor(wanted / people)
+    importance = tensor(seen * people / ((seen * wanted).sum(axis=1, keepdims=True) + 1))
+    level = ndtri(np.clip(seen @ wanted / (seen @ people), 1e-7, 0.9))
+    weights = {
+        "hidden": tensor(rng.normal(0, 0.4, (FOLDS, len(inputs), UNITS))),
+        "hidden_bias": tensor(rng.normal(0, 0.4, (FOLDS, 1, UNITS))),
+        "output": tensor(rng.uniform(0.05, 0.2, (FOLDS, UNITS, 1))),
+        "slope": tensor(np.full((FOLDS, 1), scaling["scale"][0] / curve.BETA)),
+        "bias": tensor(level[:, None]),
+    }
+    least_slope = float(scaling["scale"][0] / curve.BETA * LEAST)
+
+    def estimated() -> Any:
+        return torch.special.ndtr(_members(x, weights, torch.tanh)).reshape(FOLDS, *parts.shape).mean(2) + 1e-9
+
+    adam = _Adam([weight.requires_grad_() for weight in weights.values()])
+    for step in range(STEPS):
+        progress("training the rate network", step, STEPS)
+        share = estimated()
+        poisson = (importance * (share - shares * share.log())).sum()
+        loss = poisson + DECAY * (weights["hidden"].square().sum() + weights["output"].square().sum())
+        adam.step(torch.autograd.grad(loss, adam.weights), LEARNING_RATE * (1 - step / STEPS))
+        with torch.no_grad():
+            weights["hidden"][:, 0].clamp_(min=0)
+            weights["output"].clamp_(min=0)
+            weights["slope"].clamp_(min=least_slope)
+    held_out = np.full(region.districts, np.nan)
+    held_out[districts] = people * estimated().detach().numpy()[fold[districts], np.arange(len(districts))]
+    return RateNetwork(inputs, scaling | {name: w.detach().numpy() for name, w in weights.items()}), held_out
+
+
+class _Adam:
+    """torch.optim would import the compiler, which takes longer than the whole training."""
+
+    def __init__(self, weights: list[Any]) -> None:
+        self.weights, self._steps = weights, 0
+        self._moments = [(weight.detach() * 0, weight.detach() * 0) for weight in weights]
+
+    def step(self, gradients: Any, rate: float) -> None:
+        self._steps += 1
+        for weight, gradient, (mean, square) in zip(self.weights, gradients, self._moments, strict=True):
+            mean.lerp_(gradient, 0.1)
+            square.lerp_(gradient * gradient, 0.01)
+            size = (square / (1 - 0.99**self._steps)).sqrt() + 1e-8
+            weight.data.addcdiv_(mean, size, value=-rate / (1 - 0.9**self._steps))

@@ -1,0 +1,115 @@
+"""Updating from reports, on arrays."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import ndtr
+
+from hexhaven.quake.impact import curve, updating
+from hexhaven.quake.impact.spreading import spread
+from hexhaven.quake.impact.updating import Reports, update
+
+CURVE = curve.Curve(9.0, 0.25, 0.9)
+
+
+def reports(region, final=(), provisional=()):
+    counts, settled = np.full(region.districts, np.nan), np.zeros(region.districts, bool)
+    for district, count in (dict(final) | dict(provisional)).items():
+        counts[district], settled[district] = count, district in dict(final)
+    return Reports(counts, settled)
+
+
+@pytest.fixture(scope="module")
+def before(country):
+    region = country()
+    prior = CURVE.prior(region)
+    return region, prior, update(region, prior, reports(region))
+
+
+def test_with_no_reports_the_estimate_is_the_curves(before):
+    region, _, found = before
+    assert found.hit == pytest.approx(region.sums(region.population * ndtr(np.log(region.factors["mmi"] / 9) / 0.25)))
+    assert found.total_high / found.total_low > 10
+
+
+def test_a_final_report_sets_its_district_moves_neighbours_most_and_narrows_every_range(before):
+    region, prior, blind = before
+    found = update(region, prior, reports(region, final={27: 2 * blind.hit[27]}))
+    assert found.hit[27] == found.low[27] == found.high[27] == 2 * blind.hit[27]
+
+    def probits(counts):
+        return updating.probit_of(counts, region.people)
+
+    moved = probits(found.hit) - probits(blind.hit)
+    assert moved[28] > moved[7] > 0
+    assert np.all(probits(found.high) - probits(found.low) < probits(blind.high) - probits(blind.low))
+    assert found.total_high / found.total_low < blind.total_high / blind.total_low / 2
+
+
+def test_a_provisional_report_is_only_a_lower_bound(before):
+    region, prior, blind = before
+    tiny = update(region, prior, reports(region, provisional={0: 1, 1: 0}))
+    assert tiny.hit == pytest.approx(blind.hit, rel=0.25)
+    assert np.all(tiny.high >= blind.high * 0.999)
+    count = 0.9 * region.people[0]
+    large = update(region, prior, reports(region, provisional={0: count}))
+    assert count < large.low[0] < large.hit[0] < large.high[0] <= region.people[0]
+    assert np.all(large.hit > blind.hit)
+
+
+def test_undercounts_from_the_edges_do_not_talk_down_the_silent_worst_districts(before):
+    region, prior, blind = before
+    edges = np.argsort(blind.hit)[:30]
+    early = {district: blind.hit[district] / 10 for district in edges}
+    worst = blind.hit.argmax()
+    assert update(region, prior, reports(region, provisional=early)).hit[worst] >= blind.hit[worst]
+    assert update(region, prior, reports(region, final=early)).total < blind.total
+
+
+def test_a_final_zero_never_raises_the_others_even_where_none_was_expected(country):
+    region = country()
+    prior = curve.Curve(20.0, 0.25, 0.9).prior(region)
+    assert prior.counts[-1] < 0.01
+    found = update(region, prior, reports(region, final={region.districts - 1: 0}))
+    assert found.hit[-1] == 0
+    assert np.all(found.high <= update(region, prior, reports(region)).high * 1.001)
+
+
+def test_bounds_give_the_ranges_that_rejection_sampling_does(country):
+    region = country(side=3)
+    prior = CURVE.prior(region)
+    bounds = {0: prior.counts[0] * 1.3, 1: prior.counts[1], 5: prior.counts[5] * 2}
+    found = update(region, prior, reports(region, provisional=bounds))
+    modelled, everyone = updating.probit_of(prior.counts, region.people), np.arange(9)
+    covariance = updating.errors_of(region, prior).covariance(everyone, everyone)
+    draws = region.people * ndtr(np.random.default_rng(1).multivariate_normal(modelled, covariance, 100_000))
+    kept = draws[np.all([draws[:, district] >= count for district, count in bounds.items()], axis=0)]
+    assert np.array([found.low, found.high]) == pytest.approx(np.quantile(kept, [0.1, 0.9], axis=0), rel=0.12)
+    assert [found.total_low, found.total_high] == pytest.approx(np.quantile(kept.sum(1), [0.1, 0.9]), rel=0.08)
+
+
+def test_a_totals_range_lies_between_those_of_independent_and_of_identical_errors(before):
+    region, prior, blind = before
+    found = update(region, prior, reports(region, final={d: blind.hit[d] for d in (3, 30, 60)}))
+    widths = found.high - found.low
+    assert 1.5 * np.linalg.norm(widths) < found.total_high - found.total_low < 0.9 * widths.sum()
+
+
+@given(st.dictionaries(st.integers(0, 15), st.tuples(st.sampled_from([0, 1, 40, 3e3, 9e3, 1e6]), st.booleans())))
+def test_any_reports_give_ordered_ranges_within_the_population_and_parts_that_add_up(country, given_reports):
+    region = country(side=4)
+    prior = CURVE.prior(region)
+    known = reports(
+        region,
+        final={d: count for d, (count, final) in given_reports.items() if final},
+        provisional={d: count for d, (count, final) in given_reports.items() if not final},
+    )
+    found, floor = update(region, prior, known), np.nan_to_num(known.counts)
+    assert np.all((floor <= found.low) & (found.low <= found.hit) & (found.hit <= found.high))
+    assert np.all(found.high <= np.maximum(region.people, floor))
+    assert floor.sum() * 0.999999 <= found.total_low <= found.total <= found.total_high
+    hit, low, high = spread(region, prior, found)
+    assert region.sums(hit) == pytest.approx(found.hit)
+    assert np.all((low >= 0) & (low <= hit) & (hit <= high))
+    assert np.all((high <= region.population * (1 + 1e-9)) | (found.hit > region.people)[region.district])

@@ -85,6 +85,9 @@ depth_km = {depth_km}
 scenario = true
 pga = {{ file = "pga.csv", value = "pga_g", unit = "g" }}
 reports = {{ file = "reports.csv", district = "code", hit = "hit" }}
+
+[plans.next_ten]
+sites = 10
 """
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hexhaven import __version__
-from hexhaven.cli import events, export, load, models, server
+from hexhaven.cli import events, export, load, models, run, server
 from hexhaven.errors import HexhavenError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(run.commands)
 app.add_typer(load.commands)
 app.add_typer(events.commands)
 app.add_typer(models.commands, name="model")

@@ -5,18 +5,16 @@ from typing import Annotated
 
 import typer
 
-from hexhaven.cli.options import Database
+from hexhaven.cli.options import Database, Replace, StudyPath
 
 commands = typer.Typer()
 
 
 @commands.command()
 def load(
-    study_file: Annotated[Path, typer.Argument(help="A study.toml.")],
+    study_file: StudyPath,
     layer: Annotated[str | None, typer.Argument(help="One role, such as roads. Default: all.")] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Drop the study first, with its models, plans and field reports.")
-    ] = False,
+    replace: Replace = False,
     db: Database = None,
 ) -> None:
     """Make or update a study from its files. Only what has changed is loaded."""

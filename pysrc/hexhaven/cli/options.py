@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,4 +10,8 @@ Database = Annotated[
     typer.Option(
         "--db", envvar="HEXHAVEN_DB", metavar="URL", help="A PostgreSQL database. Default: the embedded server."
     ),
+]
+StudyPath = Annotated[Path, typer.Argument(help="A study.toml.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Drop the study first, with its models, plans and field reports.")
 ]

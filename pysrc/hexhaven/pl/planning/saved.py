@@ -3,7 +3,6 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-
 from hexhaven.errors import AlreadyExists, InvalidArgument, NotFound, suggest
 from hexhaven.imbalance import imbalance_index
 from hexhaven.pl import clients, db, studies

@@ -1,0 +1,55 @@
+"""The steps of `hexhaven run`. Each is one transaction, and returns at once if its inputs have not changed."""
+
+from dataclasses import dataclass
+
+import psycopg
+
+from hexhaven.cli.session import Session
+from hexhaven.errors import BadData, NotReady
+from hexhaven.ingest import access
+from hexhaven.ingest.events import load_event
+from hexhaven.ingest.loading import load_study
+from hexhaven.ingest.plans import make_plan
+from hexhaven.ingest.study_file import StudyFile
+from hexhaven.ingest.summary import Loaded
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loaded: Loaded
+    why_unscored: str | None
+
+
+def run(session: Session, study_file: StudyFile, method: str, seed: int, replace: bool) -> Outcome:
+    study, execute = study_file.name, session.connection.execute
+    loaded = load_study(session, study_file, replace=replace)
+    for event in study_file.events:
+        load_event(session, study_file, event)
+    with session.step("Build features"), session.connection.transaction():
+        # hex_refresh alone would back off from a scheduled one, and the next steps need its results.
+        access.lock(session.connection, study)
+        execute("SELECT hex_refresh(%s)", [study])
+    why_unscored = _score(session, study, {layer.role for layer in loaded.layers}, method, seed)
+    for event, spec in study_file.events.items():
+        with session.step(f"Assess {event}"), session.connection.transaction():
+            if spec.reports:
+                execute("SELECT quake_train(%s, %s, seed => %s, if_changed => true)", [study, event, seed])
+            execute("SELECT FROM quake_assess(%s, %s, if_changed => true)", [study, event])
+    for plan in study_file.plans:
+        with session.step(f"Plan {plan}"):
+            make_plan(session, study_file, plan)
+    return Outcome(loaded, why_unscored)
+
+
+def _score(session: Session, study: str, roles: set[str], method: str, seed: int) -> str | None:
+    """Train the shelter model, or say why the study's layers do not allow it."""
+    if not roles & {"shelters", "pois"}:
+        return "it has neither shelters to learn from, nor POIs for the packaged model"
+    try:
+        with session.step("Score shelter sites"):
+            session.connection.execute("SELECT shelter_train(%s, %s, %s, if_changed => true)", [study, method, seed])
+    except psycopg.Error as error:
+        if error.sqlstate not in (BadData.sqlstate, NotReady.sqlstate):
+            raise
+        return ". ".join(filter(None, (error.diag.message_primary, error.diag.message_hint))).rstrip(".")
+    return None

@@ -1,0 +1,114 @@
+"""What `hexhaven run` prints when it is done."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.rows import namedtuple_row
+
+from hexhaven.cli.pipeline import Outcome
+from hexhaven.ingest.study_file import StudyFile
+
+# The layers that the models' features come from.
+_FEATURE_ROLES = ("elevation", "roads", "buildings", "pois", "faults", "rivers", "ndvi", "gdp")
+
+
+class _Reader:
+    """Runs queries in which {study} is the study's schema and {name} its name."""
+
+    def __init__(self, connection: psycopg.Connection, study: str) -> None:
+        self._cursor = connection.cursor(row_factory=namedtuple_row)
+        self._study = {"study": sql.Identifier(study), "name": sql.Literal(study)}
+
+    def __call__(self, query: str, **values: Any) -> list[Any]:
+        return self._cursor.execute(sql.SQL(query).format(**self._study, **values)).fetchall()
+
+
+def lines(connection: psycopg.Connection, study_file: StudyFile, outcome: Outcome) -> Iterator[str]:
+    read = _Reader(connection, study_file.name)
+    [size] = read(
+        "SELECT count(*) AS cells, sum(population) AS people, (SELECT count(*) FROM {study}.districts) AS districts"
+        " FROM {study}.features"
+    )
+    label = " (SYNTHETIC: no figure here is real)" if study_file.synthetic else ""
+    yield f"\nStudy {study_file.name}{label}"
+    yield (
+        f"  {size.people or 0:,.0f} people in {size.districts:,} districts,"
+        f" on {size.cells:,} cells of resolution {study_file.resolution}\n"
+    )
+    yield from (f"  {line}" for line in outcome.loaded.lines())
+    present = {layer.role for layer in outcome.loaded.layers}
+    if missing := [role for role in _FEATURE_ROLES if role not in present]:
+        yield _paragraph(f"Left out, for want of a layer: the features from {', '.join(missing)}.")
+
+    yield "\nShelters"
+    yield from map(_paragraph, _shelters(read, outcome))
+    for event in study_file.events:
+        [total] = read("SELECT summary, basis, scenario FROM {study}.quake_totals WHERE event = {event}", event=event)
+        yield f"\nEarthquake {event}{' (a scenario)' if total.scenario else ''}"
+        yield _paragraph(total.summary)
+        yield _paragraph(f"Basis: {total.basis}.")
+
+    yield "\nTry these in hexhaven psql"
+    yield from (f"  {query};" for query in _queries(read, study_file, outcome))
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
+
+
+def _shelters(read: _Reader, outcome: Outcome) -> Iterator[str]:
+    if outcome.why_unscored:
+        yield f"No scores: {outcome.why_unscored}."
+    for model in read(
+        "SELECT version, method FROM hexhaven.models WHERE study = {name} AND kind = 'shelter' AND active"
+    ):
+        yield f"Scores come from model version {model.version} ({model.method})."
+        judged = {row.method: row for row in read("SELECT * FROM shelter_metrics({name})")}
+        if model.method in judged and "population" in judged and model.method != "packaged":
+            ours, plain = judged[model.method], judged["population"]
+            yield (
+                f"On blocks that it did not see: AUC {ours.auc:.2f}, and average precision"
+                f" {ours.average_precision:.2f} where population alone gives {plain.average_precision:.2f}."
+            )
+    for reach in read(
+        "SELECT sum(people_within) AS within, sum(people_beyond) AS beyond, radius_m, travel"
+        " FROM {study}.shelter_districts WHERE people_within + people_beyond > 0 GROUP BY radius_m, travel"
+    ):
+        way = "along streets" if reach.travel == "streets" else "in a straight line"
+        yield (
+            f"{reach.within / (reach.within + reach.beyond):.0%} of people have a shelter within"
+            f" {reach.radius_m:,.0f} m {way}; {reach.beyond:,.0f} do not."
+        )
+    for plan in read("SELECT * FROM {study}.shelter_plans ORDER BY plan"):
+        yield (
+            f"Plan {plan.plan}: {plan.sites:,} new sites reach {plan.people_gained:,.0f} more people,"
+            f" taking coverage from {plan.coverage_before:.0%} to {plan.coverage_after:.0%}."
+        )
+
+
+def _queries(read: _Reader, study_file: StudyFile, outcome: Outcome) -> Iterator[str]:
+    [names] = read(
+        "SELECT quote_ident({name}) AS schema, quote_literal({name}) AS text,"
+        " (SELECT cell::text FROM {study}.features ORDER BY population DESC NULLS LAST, id LIMIT 1) AS cell"
+    )
+    # Where another study answers first, the queries have to name this one.
+    others = read(
+        "SELECT FROM hexhaven._studies AS a JOIN hexhaven._studies AS b ON a.id <> b.id AND a.area && b.area"
+        " WHERE a.name = {name}"
+    )
+    study = f", study => {names.text}" if others else ""
+    if not outcome.why_unscored:
+        yield f"SELECT shelter_score('{names.cell}'{study})"
+        yield f"SELECT * FROM shelter_explain('{names.cell}'{study}) LIMIT 5"
+        yield f"SELECT rank, cell, people_gained, score FROM shelter_plan({names.text}, sites => 10)"
+    for event in list(study_file.events)[:1]:
+        quoted = sql.Literal(event).as_string().strip()
+        yield f"SELECT quake_hit_density('{names.cell}', {quoted}{study})"
+        yield (
+            f"SELECT name, hit_low, hit, hit_high FROM {names.schema}.quake_districts"
+            f" WHERE event = {quoted} ORDER BY rank LIMIT 5"
+        )
+    yield f"SELECT * FROM {names.schema}.features LIMIT 5"

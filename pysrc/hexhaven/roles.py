@@ -104,7 +104,9 @@ ROLES = {
 
 
 def find(role: str | None) -> Role:
-    family, dot, name = (role or "").partition(".")
+    if role is None:
+        raise InvalidArgument("role must not be NULL", hint='Name one, such as "population".')
+    family, dot, name = role.partition(".")
     if family == "features" and not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
         raise InvalidArgument(
             f'"{role}" cannot name a feature',
@@ -112,7 +114,7 @@ def find(role: str | None) -> Role:
         )
     if family not in ROLES or (dot and family != "features"):
         names = ["features.NAME" if known == "features" else known for known in ROLES]
-        raise InvalidArgument(f'"{role or ""}" is not a role', hint=suggest(role or "", names))
+        raise InvalidArgument(f'"{role}" is not a role', hint=suggest(role, names))
     return ROLES[family]
 
 

@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 BOW_TIE = "POLYGON((121.51 25.01, 121.52 25.02, 121.52 25.01, 121.51 25.02, 121.51 25.01))"
@@ -98,3 +100,17 @@ def test_district_with_two_rows_gets_neither_and_is_not_covered(town):
     assert town.db.value("SELECT share FROM hexhaven.layer_coverage") == pytest.approx(0.5)
     assert [action for _, action, _ in town.issues("gdp")] == ["left out", "left out", "flagged"]
     assert "matches a district" in town.refusal("gdp", "incomes", district="value")
+
+
+def test_national_census_finds_taipeis_districts_though_their_names_repeat(real_study, data):
+    db = real_study("taipei")
+    with (data / "agency_files" / "taiwan_town_population_footnotes.csv").open(encoding="utf-8-sig") as file:
+        towns = {row["site_id"]: row["people_total"] for row in csv.DictReader(file) if row["people_total"].isdigit()}
+    db.execute(
+        "CREATE TABLE towns AS SELECT * FROM unnest(%s::text[], %s::text[]) AS t (town, value)",
+        [list(towns), list(towns.values())],
+    )
+    db.execute("""SELECT hex_add_layer('taipei', 'gdp', 'towns', '{"district": "town"}')""")
+    expected = [int(people) for town, people in towns.items() if town.startswith(("臺北市", "新北市", "基隆市"))]
+    assert len(expected) == 48
+    assert db.column("SELECT value FROM taipei.layer_gdp ORDER BY 1") == sorted(expected)

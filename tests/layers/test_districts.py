@@ -61,3 +61,9 @@ def test_district_that_overlaps_others_is_flagged(town):
     town.db.execute("UPDATE wards SET geom = ST_Translate(geom, -0.025, 0) WHERE code = '02'")
     town.refresh()
     assert [action for _, action, reason in town.issues("districts") if "overlaps" in reason] == ["flagged"] * 2
+
+
+def test_county_listed_beside_its_towns_is_refused(town):
+    town.db.execute("CREATE TABLE levels AS TABLE wards UNION ALL SELECT '0', 'Shire', NULL, ST_Union(geom) FROM wards")
+    assert "district 0 Shire is made up of other districts" in town.refusal("districts", "levels")
+    town.add("districts", "levels", where="code <> '0'")

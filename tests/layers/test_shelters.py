@@ -56,7 +56,5 @@ def test_shelter_in_another_district_than_stated_is_flagged(town, options):
 def test_taipeis_shelters_are_where_its_data_notes_say(real_study):
     db = real_study("taipei")
     assert db.value("SELECT count(district_id) FROM taipei.shelters") == 964
-    misplaced = (
-        "SELECT count(*) FROM hexhaven.data_issues WHERE reason LIKE 'is stated %% in district %%, in district %%'"
-    )
-    assert db.value(misplaced.replace("%%", "%")) == 8
+    misplaced = "SELECT count(*) FROM hexhaven.data_issues WHERE reason ~ '^is stated .*, in district'"
+    assert db.value(misplaced) == 8

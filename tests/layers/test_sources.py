@@ -42,6 +42,7 @@ def test_any_form_of_position_is_read(town, columns, options):
     [
         ("buildings", "geom", {"heigth": "Height"}, 'no option "heigth" Did you mean "height"?'),
         ("buildings", '"Height", geom', {"height": "hieght"}, 'Did you mean "Height"?'),
+        (None, "geom", {}, "must not be NULL"),
         ("building", "geom", {}, 'Did you mean "buildings"?'),
         ("features.Bad Name", "geom", {}, "cannot name a feature"),
         ("buildings", "geom", {"height": 3}, "must be text"),

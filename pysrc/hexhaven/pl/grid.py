@@ -40,7 +40,8 @@ def build(study: Study) -> None:
         INSERT INTO {parts}
         WITH district AS MATERIALIZED (SELECT district_id, hexhaven._km2(geom) * 1e6 AS m2 FROM {districts})
         SELECT cell::bigint, district_id, area_m2 / 1e6
-        FROM hex_area_share($1::regclass, {study.resolution}, class => 'district_id') JOIN district ON district_id = class
+        FROM hex_area_share($1::regclass, {study.resolution}, class => 'district_id')
+        JOIN district ON district_id = class
         WHERE share > {_SLIVER} OR area_m2 > {_SLIVER} * m2 ORDER BY 1, 2
         """,
         districts,

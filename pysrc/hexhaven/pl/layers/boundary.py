@@ -14,6 +14,7 @@ DRAFT = "pg_temp.hexhaven_draft"
 _ROWS = "pg_temp.hexhaven_district_rows"
 _LATITUDE_LIMIT = 85
 _OVERLAP = 0.05
+_MADE_UP = 0.9
 
 
 @contextmanager
@@ -46,6 +47,7 @@ def drafted(source: Source, resolution: int) -> Iterator[str]:
         FROM {_ROWS} GROUP BY id
         """
     )
+    _check_levels(source)
     yield db.value(f"SELECT ST_Union(geom) FROM {DRAFT}")
     db.run(f"DROP TABLE {_ROWS}, {DRAFT}")
 
@@ -93,6 +95,26 @@ def _check_rows(source: Source) -> None:
                 else "It has blanks.",
                 hint='Set the option "id" to a column with a code for each district.',
             )
+
+
+def _check_levels(source: Source) -> None:
+    """A county listed beside its own towns would have its people counted twice."""
+    db.run(f"CREATE INDEX ON {DRAFT} USING gist (geom)")
+    whole = db.value(
+        f"""
+        SELECT concat_ws(' ', district_id, nullif(name, district_id)) FROM {DRAFT} AS d, LATERAL (
+            SELECT count(*) AS n, sum(ST_Area(geom)) AS area FROM {DRAFT} AS part
+            WHERE part.geom && d.geom AND part.district_id <> d.district_id AND ST_Area(part.geom) < ST_Area(d.geom)
+              AND ST_Intersects(d.geom, ST_PointOnSurface(part.geom))
+        ) AS inside
+        WHERE n > 1 AND area > {_MADE_UP} * ST_Area(geom) ORDER BY ST_Area(geom) DESC LIMIT 1
+        """
+    )
+    if whole:
+        raise BadData(
+            f"{source.layer} mixes levels: district {whole} is made up of other districts",
+            hint='Keep one level with the option "where".',
+        )
 
 
 def store(study: Study, source: Source) -> bool:

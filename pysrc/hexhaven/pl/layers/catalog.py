@@ -20,7 +20,8 @@ class Layer:
         return bool(self.options.get("loaded"))
 
     def __str__(self) -> str:
-        return f'layer "{self.role}" ({self.options.get("file", self.source)})'
+        origin = self.options.get("file", self.source)
+        return f'layer "{self.role}"' + ("" if origin.startswith("pg_temp") else f" ({origin})")
 
 
 def view_name(role: str) -> str:

@@ -42,7 +42,7 @@ KNOWN = (*RASTERS, *DELIMITED, *WORKBOOKS, *PARQUET, *VECTORS, ".zip", ".pbf", "
 
 _SIDECARS = (".dbf", ".shx", ".prj", ".cpg", ".tfw", ".hdr")
 _ALWAYS_ALLOWED_BYTES = 64 * 2**20
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**21
 _SETTLED_NS = 2 * 10**9
 
 
@@ -218,29 +218,23 @@ def undecodable(path: Path, encoding: str | None, hint: str | None = None) -> Ba
     )
 
 
-@contextmanager
-def text_lines(
-    path: Path, encoding: str | None, member: str | None = None, hint: str | None = None
-) -> Iterator[Iterator[str]]:
-    """A file's lines, with their endings. A byte order mark outranks `encoding`."""
-
-    def lines() -> Iterator[str]:
-        codec = codecs.lookup(encoding or "utf-8")
+def text(path: Path, encoding: str | None, member: str | None = None, hint: str | None = None) -> Iterator[str]:
+    """A file's text in blocks of whole lines, which end in "\\n" alone. A byte order mark outranks `encoding`."""
+    codec = codecs.lookup(encoding or "utf-8")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    rest = ""
+    try:
         pieces, _ = webencodings.iter_decode(chunks(path, member), webencodings.Encoding(codec.name, codec), "strict")
-        rest = ""
         for piece in pieces:
             if "\0" in piece:
                 raise damaged(path, 'It has NUL characters. If it is UTF-16, give encoding = "utf-16-le".')
-            *whole, rest = io.StringIO(rest + piece, newline="").readlines()
+            lines, ending, rest = (rest + newlines.decode(piece)).rpartition("\n")
             if len(rest) > MAX_LINE_CHARACTERS:
                 raise TooLarge(f'"{path.name}" has a line of over {MAX_LINE_CHARACTERS:,} characters')
-            yield from whole
-        yield from filter(None, [rest])
-
-    try:
-        yield lines()
+            yield from filter(None, [lines + ending])
     except UnicodeError:
         raise undecodable(path, encoding, hint) from None
+    yield from filter(None, [rest + newlines.decode("", final=True)])
 
 
 def fingerprint(file: str | None, *settings: object) -> str:

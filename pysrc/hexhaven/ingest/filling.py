@@ -70,11 +70,11 @@ def _reach_km(records: Records, region: Region, may_be_far: bool) -> float:
     nearest_km = np.inf
     expected = region.widened(_FAR_KM if may_be_far else radius_km)
     for batch in records.batches(expected, crop=False, must_touch=not may_be_far):
-        if batch.bounds is not None and (batch.bounds[:, :2] == batch.bounds[:, 2:]).all():
-            points = batch.bounds[:, :2]
+        if batch.bounds is not None and (batch.bounds[:2] == batch.bounds[2:]).all():
+            x, y = batch.bounds[:2]
         else:
-            points = shapely.get_coordinates(shapely.from_wkb(batch.table["geom"].to_numpy()))
-        nearest_km = places.distance_km(points[:, 0], points[:, 1], centre).min(initial=nearest_km)
+            x, y = shapely.get_coordinates(shapely.from_wkb(batch.table["geom"].to_numpy())).T
+        nearest_km = places.distance_km(x, y, centre).min(initial=nearest_km)
     # The spare tenth covers the ellipsoid, and long edges that bow outside their boxes.
     return float(min(1.1 * (nearest_km + radius_km), 20_000))
 

@@ -18,7 +18,7 @@ _ROUNDING_DEGREES = 1e-6
 @dataclass
 class Placed:
     wkb: pa.Array
-    bounds: Floats  # in degrees; NaN where a row has no geometry
+    bounds: Floats  # rows of west, south, east and north in degrees; NaN where a row has no geometry
     raw_bounds: Floats  # as the file has them
     mended: NDArray[np.bool_]  # a ring was closed
 
@@ -32,17 +32,16 @@ class Placer:
         self.rows = self.placed = self.impossible = self.possible_if_swapped = self.near = self.near_if_swapped = 0
         self.low, self.high = np.full(2, np.inf), np.full(2, -np.inf)
 
-    def _degrees(self, x: Floats, y: Floats) -> Floats:
-        return np.column_stack(self.transform(x, y) if self.transform else (x, y))
+    def _degrees(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return self.transform(x, y) if self.transform else (x, y)
 
     def points(self, x: Floats, y: Floats) -> Placed:
         # Zero for both is how many lists say "unknown".
         x = np.where(np.isnan(y) | ((x == 0) & (y == 0)), np.nan, x)
         degrees = self._degrees(x, y)
         wkb = np.empty(len(x), _WKB_POINT)
-        wkb["order"], wkb["type"], wkb["x"], wkb["y"] = 1, 1, *degrees.T
-        raw = np.column_stack([x, y, x, y])
-        return Placed(binary_copy.as_bytes(wkb), np.tile(degrees, 2), raw, np.zeros(len(x), bool))
+        wkb["order"], wkb["type"], wkb["x"], wkb["y"] = 1, 1, *degrees
+        return Placed(binary_copy.as_bytes(wkb), np.array(degrees * 2), np.array((x, y) * 2), np.zeros(len(x), bool))
 
     def shapes(self, encoded: pa.Array) -> Placed:
         """From a column of WKB or of WKT."""
@@ -54,28 +53,28 @@ class Placer:
         shapes = parse(values, on_invalid="ignore")
         mended = shapely.is_missing(shapes) & encoded.is_valid().to_numpy(zero_copy_only=False)
         shapes[mended] = parse(values[mended], on_invalid="fix")
-        raw_bounds = shapely.bounds(shapes)
+        raw_bounds = shapely.bounds(shapes).T
         if self.transform:
-            shapes = shapely.transform(shapes, lambda points: self._degrees(*points.T))
+            shapes = shapely.transform(shapes, lambda points: np.column_stack(self._degrees(*points.T)))
         # The file's own bytes will do if they are little-endian and of a plain two-dimensional type.
         plain = is_wkb and pc.all(pc.match_substring_regex(encoded, r"^\x01[\x01-\x07]\x00\x00\x00")).as_py()
         if self.transform or mended.any() or not plain:
             encoded = pa.array(shapely.to_wkb(shapes, output_dimension=2), pa.binary())
-        return Placed(encoded, shapely.bounds(shapes) if self.transform else raw_bounds, raw_bounds, mended)
+        return Placed(encoded, shapely.bounds(shapes).T if self.transform else raw_bounds, raw_bounds, mended)
 
     def tally(self, placed: Placed) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which rows have coordinates, and which have coordinates that are on the earth."""
-        present = ~np.isnan(placed.raw_bounds[:, 0])
+        present = ~np.isnan(placed.raw_bounds[0])
         possible = present & _on_earth(placed.bounds)
-        raw = placed.raw_bounds[present]
+        raw = placed.raw_bounds
         self.rows += len(present)
-        self.placed += len(raw)
+        self.placed += int(present.sum())
         self.impossible += int((present & ~possible).sum())
-        self.low = np.minimum(self.low, raw[:, :2].min(axis=0, initial=np.inf))
-        self.high = np.maximum(self.high, raw[:, 2:].max(axis=0, initial=-np.inf))
+        self.low = np.fmin(self.low, np.fmin.reduce(raw[:2], axis=1, initial=np.inf))
+        self.high = np.fmax(self.high, np.fmax.reduce(raw[2:], axis=1, initial=-np.inf))
         self.near += int((self.region.touches(placed.bounds) & possible).sum()) if self.region else 0
         if self.impossible or (self.region and not self.near):
-            swapped = np.hstack([self._degrees(raw[:, 1], raw[:, 0]), self._degrees(raw[:, 3], raw[:, 2])])
+            swapped = np.array([*self._degrees(raw[1], raw[0]), *self._degrees(raw[3], raw[2])])
             self.possible_if_swapped += int(_on_earth(swapped).sum())
             self.near_if_swapped += int(self.region.touches(swapped).sum()) if self.region else 0
         return present, possible
@@ -111,4 +110,4 @@ class Placer:
 
 def _on_earth(bounds: Floats) -> NDArray[np.bool_]:
     # Longitudes may run on past the 180th meridian, as they do in Pacific data.
-    return (np.abs(bounds) <= np.array([360, 90, 360, 90]) + _ROUNDING_DEGREES).all(axis=1)
+    return (np.abs(bounds) <= np.array([[360], [90], [360], [90]]) + _ROUNDING_DEGREES).all(axis=0)

@@ -143,10 +143,12 @@ def plain(texts: pa.Array) -> NDArray[np.float64] | None:
 
 def reads_one_way(texts: pa.Array) -> bool:
     """Whether a column of plain numbers has no point, or has one that cannot separate thousands."""
-    pointed = texts.filter(pc.match_substring(texts, "."))
-    either = f"^[+-]?{_EITHER.pattern}$"
     # The first few nearly always settle it.
-    return not all(pc.all(pc.match_substring_regex(part, either)).as_py() for part in (pointed[:64], pointed))
+    for part in (texts[:256], texts):
+        pointed = part.filter(pc.match_substring(part, "."))
+        if pc.all(pc.match_substring_regex(pointed, f"^[+-]?{_EITHER.pattern}$")).as_py() is False:
+            return True
+    return not pointed
 
 
 def are_quantities(texts: pa.Array) -> bool:

@@ -76,7 +76,7 @@ def _batch(role: str, found: list[Found], placer: Placer, region: Region) -> Bat
     table = pa.table(list(zip(*(row for _, row, _ in found), strict=True)), schema=schema)
     bounds = placer.shapes(table["geom"].combine_chunks()).bounds
     # A far river can still be the nearest.
-    keep = ~np.isnan(bounds[:, 0]) if role == "rivers" else region.touches(bounds)
+    keep = ~np.isnan(bounds[0]) if role == "rivers" else region.touches(bounds)
     issues = [
         Issue(row[0], "repaired" if row[-1] else "left out", f"{row[1]} {row[0]}: {problem}", row[-1])
         for (_, row, problem), kept in zip(found, keep, strict=True)

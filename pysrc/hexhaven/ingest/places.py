@@ -38,8 +38,8 @@ class Region:
         return " and ".join(map(describe, self.boxes))
 
     def touches(self, bounds: Floats) -> NDArray[np.bool_]:
-        """Which rows of west, south, east, north reach into the region."""
-        west, south, east, north = bounds.T
+        """Which boxes, given as arrays of west, south, east and north, reach into the region."""
+        west, south, east, north = bounds
         turns = (0, 360) if (east > 180).any() else (0,)
         hits = [
             (west <= e + turn) & (east >= w + turn) & (south <= n) & (north >= s)

@@ -53,7 +53,7 @@ def read(source: Source) -> Rows:
     table = pa.concat_tables(batch.table for batch in batches)
     longitude = latitude = None
     if source.has_places:
-        west, south, east, north = np.vstack([batch.bounds for batch in batches if batch.bounds is not None]).T
+        west, south, east, north = np.hstack([batch.bounds for batch in batches if batch.bounds is not None])
         longitude, latitude = (west + east) / 2, (south + north) / 2
     columns = {key: table[name].to_numpy() for key, name in records.columns.by_key().items()}
     issues = [issue for batch in batches for issue in batch.issues]
@@ -119,7 +119,9 @@ class Records:
                 for n, name in self.columns.stored.items()
             }
             table = pa.table({"source_row": raw.rows, **named, **({"geom": placed.wkb} if placed else {})})
-            yield Batch(table.filter(keep), raw.issues, placed.bounds[keep] if placed else None)
+            yield Batch(
+                table if keep.all() else table.filter(keep), raw.issues, placed.bounds[:, keep] if placed else None
+            )
         # A spatial index can leave no rows to count, and that is a file which misses the study.
         if not count and not (region and crop and self.dataset.has_geometry):
             raise BadData(f"{self.source.label} has no rows", hint="Export it again, or leave it out.")
@@ -162,7 +164,7 @@ class Records:
                 reason = f"coordinates that cannot be right: x {written[0]}, y {written[1]}"
                 reason = "no coordinates" if None in written else reason
             else:
-                reason = "no geometry" if np.isnan(placed.raw_bounds[row, 0]) else "a geometry that is off the earth"
+                reason = "no geometry" if np.isnan(placed.raw_bounds[0, row]) else "a geometry that is off the earth"
             raw.issues.append(Issue(raw.rows[row], "left out", reason))
         for row in np.flatnonzero(possible & placed.mended):
             raw.issues.append(Issue(raw.rows[row], "repaired", "a ring was not closed", placed.wkb[row].as_py()))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import psycopg
 import pyarrow as pa
+from psycopg.copy import QueuedLibpqWriter
 from psycopg.sql import SQL, Identifier
 
 from hexhaven.errors import InUse
@@ -32,7 +33,7 @@ class Stored:
 
 
 class RowWriter:
-    """Replaces the rows of a table, or makes the table. Call `write` for each batch, then `finish`."""
+    """Replaces the rows of a table, or makes the table. In one transaction, call `write` and then `finish`."""
 
     def __init__(self, connection: psycopg.Connection, table: Identifier, schema: pa.Schema) -> None:
         self.connection, self.table, self.stored = connection, table, Stored()
@@ -41,8 +42,10 @@ class RowWriter:
 
     def write(self, batches: Iterable["Batch"], progress: Progress = silent) -> None:
         names = SQL(", ").join(map(Identifier, self.columns))
-        statement = SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(self.table, names)
-        with self.connection.cursor().copy(statement) as copy:
+        statement = SQL("COPY {} ({}) FROM STDIN (FORMAT binary, FREEZE {})").format(self.table, names, self.is_new)
+        cursor = self.connection.cursor()
+        # With a queue, the server takes in one batch while the next is read.
+        with cursor.copy(statement, writer=QueuedLibpqWriter(cursor)) as copy:
             copy.write(binary_copy.HEADER)
             for batch in batches:
                 for part in batch.table.to_batches():
@@ -65,9 +68,10 @@ def rows(
     """Fill a table from `Records.batches`. `Identifier("pg_temp", name)` makes a temporary one."""
     remaining = iter(batches)
     first = next(remaining)
-    writer = RowWriter(connection, table, first.table.schema)
-    writer.write(chain([first], remaining), progress)
-    return writer.finish()
+    with connection.transaction():
+        writer = RowWriter(connection, table, first.table.schema)
+        writer.write(chain([first], remaining), progress)
+        return writer.finish()
 
 
 def tiles(

@@ -86,8 +86,7 @@ def read(path: Path | str) -> StudyFile:
     path = Path(path)
     if not path.is_file():
         raise NotFound(f'study file "{path}" does not exist', hint="hexhaven init DIR drafts one.")
-    with files.text_lines(path, None, hint="Save it as UTF-8.") as lines:
-        text = "".join(line.rstrip("\r\n") + "\n" for line in lines)
+    text = "".join(files.text(path, None, hint="Save it as UTF-8."))
     try:
         with files.blamed_on(path.name):
             study_file = StudyFile.model_validate(tomllib.loads(text), context={"folder": path.absolute().parent})

@@ -47,8 +47,7 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
     if is_shapefile:
         _check_whole(path, member)
     elif source.encoding and "json" in kind:
-        with files.text_lines(path, source.encoding, member) as lines:
-            address = "".join(lines).encode()
+        address = "".join(files.text(path, source.encoding, member)).encode()
     options: dict[str, Any] = {"encoding": source.encoding} if is_shapefile else {}
     with _reading(source, path):
         names = [str(name) for name, _ in pyogrio.list_layers(address)]

@@ -3,7 +3,7 @@
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psycopg
@@ -67,7 +67,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield Row("Vector files to indexed tables", size, "ogr2ogr with COPY", stored, usual, faster=2)
         yield Row("Vector files to indexed tables", size, "the same, indexing last", stored, tuned, faster=2)
 
-        def anew(table: str, load: object) -> float:
+        def anew(table: str, load: Callable[[], object]) -> float:
             return min(connection.execute(f"DROP TABLE IF EXISTS {table}") and timed(load, 1)[0] for _ in range(3))
 
         piped = f"raster2pgsql -t 256x256 -I -Y {shlex.quote(dem.location)} peer_dem | psql -q {shlex.quote(url)}"
@@ -75,7 +75,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         peer = anew("peer_dem", lambda: run("sh", "-c", f"{piped} -f - -c 'ANALYZE peer_dem'"))
         summary = "SELECT (s).count, round((s).sum) FROM (SELECT ST_SummaryStatsAgg(rast, 1, true) AS s FROM {}) AS t"
         assert len({connection.execute(summary.format(table)).fetchone() for table in ("dem_0", "peer_dem")}) == 1
-        yield Row("A raster to indexed tiles", "Tokyo's DEM", "raster2pgsql | psql", tiled, peer, faster=2)
+        yield Row("A raster to indexed tiles", "Tokyo's DEM", "raster2pgsql piped to psql", tiled, peer, faster=2)
 
     yield from whole_study(bench, path, url, usual + peer)
 

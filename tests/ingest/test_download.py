@@ -3,7 +3,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from hexhaven.ingest import files
+from hexhaven.ingest import files, study_file
 
 LIST = b"lon,lat\n24.94,60.17\n"
 REPLIES = {
@@ -53,8 +53,10 @@ def test_a_failed_download_says_why_and_is_not_kept(site, shelters, refusal, pat
     assert not list(files.cache_folder("downloads").rglob("*.csv"))
 
 
-def test_a_study_loads_from_a_url_and_again_from_the_copy(site, load, db):
+def test_a_study_loads_from_a_url_and_again_from_the_copy(site, load, db, folder):
     table = f'[shelters]\nfile = "{site.url}/list.csv?year=2024"'
     load(table)
     assert not load(table).changed
     assert (db.value("SELECT count(*) FROM town.shelters"), len(site.asked)) == (1, 1)
+    study_file.read(folder.path / "study.toml", download=True)
+    assert len(site.asked) == 2 and not load(table).changed

@@ -174,6 +174,7 @@ def test_a_cut_gzip_is_refused(tmp_path, shelters, refusal):
 @pytest.mark.parametrize("name", ["big.zip", "big.xlsx", "big.csv.gz", "big.geojson.gz"])
 def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, shelters, refusal, monkeypatch, name):
     monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr(files, "MAX_WORKBOOK_BYTES", 10_000)
     content = "lon,lat\n" + "1,2\n" * 5000
     if name.endswith(".gz"):
         (tmp_path / name).write_bytes(gzip.compress(content.encode()))

@@ -15,6 +15,7 @@ def load(
     study_file: StudyPath,
     layer: Annotated[str | None, typer.Argument(help="One role, such as roads. Default: all.")] = None,
     replace: Replace = False,
+    download: Annotated[bool, typer.Option("--download", help="Fetch URLs again, in place of their copies.")] = False,
     db: Database = None,
 ) -> None:
     """Make or update a study from its files. Only what has changed is loaded."""
@@ -22,7 +23,7 @@ def load(
     from hexhaven.ingest.loading import load_study
     from hexhaven.ingest.study_file import read
 
-    checked = read(study_file)
+    checked = read(study_file, download)
     with connect(db) as session:
         loaded = load_study(session, checked, layer, replace)
     print("\n".join(loaded.lines() if loaded.changed else ["Nothing has changed.", *loaded.lines()]))

@@ -1,6 +1,7 @@
 """Fetching a URL once, and keeping it."""
 
 import hashlib
+import sys
 import tempfile
 from email.message import Message
 from http.client import HTTPException
@@ -23,11 +24,13 @@ _ENDINGS = {
 }
 
 
-def fetch(url: str) -> Path:
+def fetch(url: str, again: bool = False) -> Path:
     """The local copy of a URL. It is downloaded if there is none, so a study runs again with no network."""
     folder = files.cache_folder("downloads") / hashlib.sha256(url.encode()).hexdigest()[:32]
-    for cached in folder.glob("*"):
-        return cached
+    copies = list(folder.glob("*"))
+    if copies and not again:
+        return copies[0]
+    print(f"Download {url}", file=sys.stderr)
     request = Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": f"hexhaven/{__version__}"})
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         try:
@@ -46,6 +49,8 @@ def fetch(url: str) -> Path:
                 f'"{url}" cannot be downloaded', detail=f"{error}.", hint="Check the address, or give a local file."
             ) from None
         folder.mkdir(exist_ok=True)
+        for old in copies:
+            old.unlink(missing_ok=True)
         return Path(scratch, name).replace(folder / name)
 
 

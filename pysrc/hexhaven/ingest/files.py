@@ -30,6 +30,7 @@ MAX_FILE_BYTES = 20 * 2**30
 MAX_UNPACKED_BYTES = 20 * 2**30
 # Real data packs up to about 100 to 1; deflate's ceiling, which only padding reaches, is 1,032 to 1.
 MAX_PACKING_RATIO = 500
+MAX_WORKBOOK_BYTES = 2**30
 MAX_LINE_CHARACTERS = 64 * 2**20
 
 RASTERS = (".tif", ".tiff", ".vrt", ".asc", ".img", ".hgt", ".flt", ".bil")
@@ -69,12 +70,12 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def locate_all(file: str) -> list[Path]:
+def locate_all(file: str, download: bool = False) -> list[Path]:
     """The files that a `file` key means: one, the matches of a pattern, or the rasters in a folder."""
     if is_url(file):
         from hexhaven.ingest.download import fetch
 
-        return [fetch(file)]
+        return [fetch(file, again=download)]
     path = Path(file)
     if path.is_dir() and path.suffix.lower() != ".gdb":
         found = [tile for tile in path.rglob("*") if tile.suffix.lower() in RASTERS and tile.suffix != ".vrt"]
@@ -110,24 +111,23 @@ def check_size(name: str, size: int) -> None:
         )
 
 
-def _check_unpacked(path: Path, size: int) -> None:
-    limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_ALLOWED_BYTES, MAX_PACKING_RATIO * path.stat().st_size))
+def _check_unpacked(path: Path, size: int, most: int | None) -> None:
+    limit = min(most or MAX_UNPACKED_BYTES, max(_ALWAYS_ALLOWED_BYTES, MAX_PACKING_RATIO * path.stat().st_size))
     if size > limit:
         raise TooLarge(
-            f'"{path.name}" unpacks to more than {limit / 2**20:,.0f} MiB',
-            detail=f"An archive may hold {MAX_UNPACKED_BYTES / 2**30:g} GiB, and {MAX_PACKING_RATIO} times its size.",
-            hint="If you trust it, unpack it yourself and name the file inside.",
+            f'"{path.name}" unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its kind and size',
+            hint="If you trust it, unpack it yourself, or save the sheet as CSV.",
         )
 
 
-def members(path: Path, content: IO[bytes] | None = None) -> list[str]:
+def members(path: Path, content: IO[bytes] | None = None, most: int | None = None) -> list[str]:
     """The files in a zip archive, which is held to the limits."""
     try:
         with zipfile.ZipFile(content or path) as archive:
             entries = archive.infolist()
     except zipfile.BadZipFile as error:
         raise damaged(path, error) from None
-    _check_unpacked(path, sum(entry.file_size for entry in entries))
+    _check_unpacked(path, sum(entry.file_size for entry in entries), most)
     return [entry.filename for entry in entries if not entry.is_dir() and "__MACOSX" not in entry.filename]
 
 
@@ -192,7 +192,7 @@ def is_raster(file: str) -> bool:
     return any(suffix(name) in RASTERS for name in names)
 
 
-def chunks(path: Path, member: str | None = None) -> Iterator[bytes]:
+def chunks(path: Path, member: str | None = None, most: int | None = None) -> Iterator[bytes]:
     """The unpacked bytes of a plain or gzipped file, or of one file in a zip archive."""
     size = 0
     try:
@@ -203,7 +203,7 @@ def chunks(path: Path, member: str | None = None) -> Iterator[bytes]:
                 opener = gzip.open if path.suffix.lower() == ".gz" else open
                 stream = cast(IO[bytes], stack.enter_context(opener(path, "rb")))
             for chunk in iter(partial(stream.read, _CHUNK_BYTES), b""):
-                _check_unpacked(path, size := size + len(chunk))
+                _check_unpacked(path, size := size + len(chunk), most)
                 yield chunk
     except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise damaged(path, error) from None

@@ -17,7 +17,7 @@ from hexhaven.ingest import files
 from hexhaven.ingest.events import EventSpec
 from hexhaven.ingest.layer import Layer
 from hexhaven.ingest.plans import PlanSpec
-from hexhaven.ingest.source import File, Source, Spec, Text, is_url
+from hexhaven.ingest.source import File, Source, Spec, Text
 
 OsmRole = Literal["roads", "buildings", "pois", "rivers", "candidates"]
 
@@ -81,8 +81,11 @@ class StudyFile(BaseModel):
         return list(self.osm.roles or [role for role in get_args(OsmRole) if role not in self.layers()])
 
 
-def read(path: Path | str) -> StudyFile:
-    """Read a study file, and check its keys, and that its files have the layers and columns that it names."""
+def read(path: Path | str, download: bool = False) -> StudyFile:
+    """Read a study file, and check its keys, and that its files have the layers and columns that it names.
+
+    With `download`, URLs are fetched even if there is a copy.
+    """
     path = Path(path)
     if not path.is_file():
         raise NotFound(f'study file "{path}" does not exist', hint="hexhaven init DIR drafts one.")
@@ -103,9 +106,9 @@ def read(path: Path | str) -> StudyFile:
         raise InvalidArgument(f"{path.name}: {first.message}", detail=also, hint=first.hint) from None
     study_file._path = path.absolute()
     for key, table in _tables(study_file, ""):
-        if (file := getattr(table, "file", None)) and not is_url(str(file)):
+        if file := getattr(table, "file", None):
             with files.blamed_on(f"{path.name}: [{key}]"):
-                files.locate_all(str(file))
+                files.locate_all(file, download)
                 if isinstance(table, Source):
                     _check_columns(key, table)
     return study_file

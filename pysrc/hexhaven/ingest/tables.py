@@ -82,8 +82,9 @@ def _split(blocks: Iterator[str], separator: str, source: Source) -> Iterator[pa
             try:
                 yield from _batched(reader)
             except csv.Error as error:
+                line = lines_done + reader.line_num
                 raise BadData(
-                    f"{source.label} is cut short, or has a stray quotation mark, by line {lines_done + reader.line_num}",
+                    f"{source.label} is cut short, or has a stray quotation mark, by line {line}",
                     detail=f"{error}.",
                     hint="Mend that line, or export the file again.",
                 ) from None
@@ -96,9 +97,9 @@ def _split(blocks: Iterator[str], separator: str, source: Source) -> Iterator[pa
 def workbook(source: Source, path: Path, member: str | None) -> Dataset:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-    content = io.BytesIO(b"".join(files.chunks(path, member)))
+    content = io.BytesIO(b"".join(files.chunks(path, member, files.MAX_WORKBOOK_BYTES)))
     if is_zipfile(content):
-        files.members(path, content)
+        files.members(path, content, files.MAX_WORKBOOK_BYTES)
     content.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(content)

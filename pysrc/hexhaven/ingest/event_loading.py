@@ -11,8 +11,9 @@ from psycopg.types.json import Jsonb
 
 from hexhaven.errors import BadData, InvalidArgument, NotAllowed, NotFound
 from hexhaven.ingest import files
-from hexhaven.ingest.events import MEASURES, OUTCOMES, PLACE, EventSpec, IntensityMap, Reports, WholeFile
+from hexhaven.ingest.events import OUTCOMES, PLACE, EventSpec, IntensityMap, Reports, WholeFile
 from hexhaven.quake.shaking import untrusted
+from hexhaven.quake.shaking.conversion import MEASURES
 
 if TYPE_CHECKING:
     from hexhaven.cli.session import Session

@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hexhaven.errors import NotFound, suggest
+from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import files
 from hexhaven.ingest.source import File, Source, Spec, Text
+from hexhaven.quake.shaking import conversion, pager
+from hexhaven.quake.shaking.conversion import MEASURES
 
 if TYPE_CHECKING:
     from hexhaven.cli.session import Session
     from hexhaven.ingest.study_file import StudyFile
 
 PLACE = ("longitude", "latitude", "magnitude", "depth_km")
-MEASURES = ("pga", "pgv", "mmi", "mmi_sd")
 OUTCOMES = ("hit", "displaced", "houses", "injured", "deaths")
 
 
@@ -77,7 +78,7 @@ class EventSpec(Spec):
     depth_km: float | None = Field(None, ge=-10, le=800, strict=True)
     time: Annotated[datetime, Field(strict=True), BeforeValidator(_in_utc)] | None = None
     rake: float | None = Field(None, ge=-180, le=180, strict=True)
-    country: Annotated[str, Field(min_length=2, max_length=2)] | None = None
+    country: Text | None = None
     scenario: bool | None = None
     ground_motion: Literal["bssa14", "allen2012", "interface", "slab"] | None = None
     bulletin: Document | None = None
@@ -93,6 +94,14 @@ class EventSpec(Spec):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
+        try:
+            if self.country:
+                pager.country_code(self.country)
+            for measure in MEASURES:
+                if source := getattr(self, measure):
+                    conversion.check_unit(measure, source.unit)
+        except InvalidArgument as error:
+            raise ValueError(f"is wrong: {error.message}. {error.hint}") from None
         for key, needed in (("id", "bulletin"), ("uncertainty", "shakemap")):
             if getattr(self, key) and not getattr(self, needed):
                 raise ValueError(f'has "{key}" but no "{needed}"')

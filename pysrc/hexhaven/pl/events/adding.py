@@ -125,7 +125,9 @@ def _contents(argument: str, content: bytes | None) -> bytes:
 
 
 def _taken(message: str) -> AlreadyExists:
-    return AlreadyExists(message, hint="Pass revise => true to make a new version; the earlier ones stay.")
+    return AlreadyExists(
+        message, hint="Pass revise => true, or --revise, to make a new version; the earlier ones stay."
+    )
 
 
 def _exists(name: str) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from hexhaven.errors import BadData, InvalidArgument, TooLarge, suggest
 from hexhaven.pl import db
 from hexhaven.quake.shaking import maps
-from hexhaven.quake.shaking.conversion import in_own_unit
+from hexhaven.quake.shaking.conversion import check_unit, in_own_unit
 from hexhaven.quake.shaking.maps import Grid, Map
 from hexhaven.quake.shaking.origin import Floats
 
@@ -19,7 +19,7 @@ _CONTROL_NODES = 129
 
 def read(source: str | None, measure: str, unit: str | None, value: str | None, band: int | None) -> tuple[Map, str]:
     """The map in the measure's own unit, and what it was made from: "points" or "raster"."""
-    in_own_unit(measure, np.empty(0), unit)  # a bad unit is refused before a large table is read
+    check_unit(measure, unit)
     if source is None:
         raise InvalidArgument("source must not be NULL", hint="Name a table of points or of raster tiles.")
     found = db.rows(

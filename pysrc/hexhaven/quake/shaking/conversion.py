@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hexhaven.errors import InvalidArgument, suggest
+from hexhaven.errors import InvalidArgument
 from hexhaven.quake.shaking.origin import Floats
 
 G_CM_S2 = 981.0  # as ShakeMap rounds it
@@ -70,8 +70,12 @@ def in_own_unit(measure: str, values: Floats, unit: str | None) -> Floats:
         with np.errstate(over="ignore"):
             plain, values = plain[3:-1], np.exp(values)
     if plain not in units:
-        raise InvalidArgument(f'"{unit[:40]}" is not a unit of {label}', hint=suggest("", units))
+        raise InvalidArgument(f'"{unit[:40]}" is not a unit of {label}', hint=f"Choose from: {', '.join(units)}.")
     return values if plain == own else values * units[plain]
+
+
+def check_unit(measure: str, unit: str | None) -> None:
+    in_own_unit(measure, np.empty(0), unit)
 
 
 def _segment(values: Floats, bends: tuple[float, float]) -> np.ndarray:

@@ -33,9 +33,9 @@ class Curve:
         return float(np.dot(people, [self.rate(min(mmi, 9)) * (mmi >= 5) for mmi in range(1, INTENSITIES + 1)]))
 
     def range(self, deaths: float) -> tuple[float, float]:
-        """The 80% range. The curves were fitted to counts plus a half, so an estimate of none still has a range."""
-        low, high = ((deaths + 0.5) * math.exp(z * self.ln_sd) - 0.5 for z in (-_Z_80, _Z_80))
-        return max(low, 0), high
+        """The 80% range of PAGER's lognormal about an estimate."""
+        spread = math.exp(_Z_80 * self.ln_sd)
+        return deaths / spread, deaths * spread
 
 
 @cache

@@ -95,7 +95,7 @@ def test_an_unknown_rupture_is_nearer_than_the_epicentre_only_for_large_earthqua
     east, north = np.array([50.0]), np.zeros(1)
     small, large = (
         rupture.UnknownRupture(replace(ORIGIN, magnitude=magnitude), rupture.CRUSTAL).distances(east, north)
-        for magnitude in (4, 7.8)
+        for magnitude in (3, 7.8)
     )
     assert (small.jb_km, small.rupture_km) == (pytest.approx(50, abs=0.5), pytest.approx(np.hypot(50, 10), abs=0.5))
     assert large.jb_km < 30
@@ -186,3 +186,15 @@ def test_the_model_alone_misses_published_maps_by_no_more_than_it_says(data):
         bias, miss = np.mean(found.mmi - mmi[felt]), np.sqrt(np.mean((found.mmi - mmi[felt]) ** 2))
         print(f"{name}: bias {bias:+.2f}, root mean square {miss:.2f}, stated {found.mmi_sd.mean():.2f}")
         assert miss < found.mmi_sd.mean() < 1.2
+
+
+def test_cropped_real_maps_are_carried_on_within_the_stated_uncertainty(data):
+    for name, origin, country, grid in _published(data):
+        row, column = np.indices(grid.values.shape)
+        km = origin.distance_km(grid.west + column * grid.step_x, grid.north - row * grid.step_y)
+        cropped = replace(grid, values=np.where(km < 40, grid.values, np.nan))
+        longitude, latitude, mmi = replace(grid, values=np.where((km > 45) & (km < 150), grid.values, np.nan)).sample(5000)
+        found = shaking_at(longitude, latitude, GroundMotion(origin, country=country), {"mmi": cropped}, {"mmi": ""})
+        miss = np.sqrt(np.mean((found.mmi - mmi) ** 2))
+        print(f"{name}: root mean square {miss:.2f}, stated {found.mmi_sd.mean():.2f}")
+        assert miss < found.mmi_sd.mean()

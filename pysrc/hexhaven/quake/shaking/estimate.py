@@ -9,7 +9,7 @@ import numpy as np
 from hexhaven.model import Progress, silent
 from hexhaven.quake.shaking.conversion import MEASURES, mmi_from, mmi_sd_from, motion_from
 from hexhaven.quake.shaking.ground_motion import GroundMotion
-from hexhaven.quake.shaking.maps import Map
+from hexhaven.quake.shaking.maps import Map, all_at
 from hexhaven.quake.shaking.origin import Floats
 
 FADE_KM = 30.0  # about the range over which departures from a model stay correlated
@@ -18,7 +18,7 @@ FADE_KM = 30.0  # about the range over which departures from a model stay correl
 MAPPED_MMI_SD = 0.8
 MAPPED_LN_SD = 0.5
 _SHAKING = ("mmi", "pgv", "pga")  # in the order in which they are trusted for intensity
-_BATCH = 32_768
+_BATCH = 16_384
 _SAMPLE = 2_000
 
 
@@ -56,7 +56,7 @@ def shaking_at(
         east, north = model.origin.offsets_km(longitude[part], latitude[part])
         found["epicentre_km"][part] = np.sqrt(east * east + north * north)
         if shaking_maps:
-            values = _completed({name: map_.at(longitude[part], latitude[part]) for name, map_ in maps.items()})
+            values = _completed(all_at(maps, longitude[part], latitude[part]))
             mapped[part] = ~np.isnan(values["mmi"])
             for name in MEASURES:
                 found[name][part] = values[name]
@@ -88,18 +88,18 @@ def _basis(sources: list[str], has_mmi: bool, model: str, mapped: np.ndarray) ->
 
 
 def _completed(known: dict[str, Floats]) -> dict[str, Floats]:
-    """Every measure wherever any is known."""
-    blank = np.full(len(next(iter(known.values()))), np.nan)
-    values = {name: known.get(name, blank).copy() for name in MEASURES}
+    """Every measure wherever any is known. The arrays of `known` are filled in place."""
+    count = len(next(iter(known.values())))
+    values = {name: known[name] if name in known else np.full(count, np.nan) for name in MEASURES}
     mmi = values["mmi"] = np.maximum(values["mmi"], 1)
-    assumed_sd = np.full(len(mmi), MAPPED_MMI_SD)
+    assumed_sd = np.full(count, MAPPED_MMI_SD)
     for motion in _SHAKING[1:]:
         if motion in known and (gaps := np.isnan(mmi)).any():
             mmi[gaps] = mmi_from(motion, known[motion][gaps])
             assumed_sd[gaps] = mmi_sd_from(motion, mmi[gaps], MAPPED_LN_SD)
     for motion in _SHAKING[1:]:
-        gaps = np.isnan(values[motion])
-        values[motion][gaps] = motion_from(motion, mmi[gaps])
+        if (gaps := np.isnan(values[motion])).any():
+            values[motion][gaps] = motion_from(motion, mmi[gaps])
     values["mmi_sd"] = np.where(np.isnan(values["mmi_sd"]), assumed_sd, values["mmi_sd"])
     return values
 
@@ -140,7 +140,7 @@ class _Departure:
         at_rim = self._model.at(rim_east, rim_north, None if vs30 is None else vs30[near])[measure]
         local = level(measure, self._values[nodes]) - level(measure, at_rim)
         moved = level(measure, expected) + self._typical
-        moved[near] += (local - self._typical) * (1 - gap[near] / FADE_KM) ** 2
+        moved[near] += (local - self._typical) * (1 - gap[near] / FADE_KM)
         # A map of the weak outskirts must not lift the model past anything that has been recorded.
         if measure == "mmi":
             return np.clip(moved, 1, max(10, self._values.max()))

@@ -1,6 +1,6 @@
 """One measure over an area, as a grid or as scattered points, and the form in which it is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from hexhaven.errors import BadData, TooLarge
-from hexhaven.quake.shaking.origin import Floats, Origin
+from hexhaven.quake.shaking.origin import EARTH_RADIUS_KM, Floats
 
 MOST_NODES = 16_000_000
 MOST_POINTS = 200_000
 WIDEST_GAP_KM = 60.0  # points further apart than this say little of what lies between them
+_KM_PER_DEGREE = np.radians(EARTH_RADIUS_KM)
 
 Nodes = tuple[Floats, Floats, Floats]  # longitude, latitude, value
 
@@ -37,7 +38,7 @@ def bilinear(tables: Sequence[np.ndarray], column: Floats, row: Floats) -> list[
     results = []
     for table in tables:
         values = [table.take(corner) for corner in corners]
-        result = np.asarray(sum(weight * value for weight, value in zip(weights, values, strict=True)))
+        result = weights[0] * values[0] + weights[1] * values[1] + weights[2] * values[2] + weights[3] * values[3]
         if (holes := np.flatnonzero(np.isnan(result))).size:
             around = np.stack([value[holes] for value in values])
             known = np.stack([weight[holes] for weight in weights]) * ~np.isnan(around)
@@ -59,13 +60,22 @@ class Grid:
 
     def at(self, longitude: Floats, latitude: Floats) -> Floats:
         """NaN where the grid has nothing to say."""
+        return self.tables_at([self.values], longitude, latitude)[0]
+
+    @property
+    def frame(self) -> tuple[float, ...]:
+        return self.west, self.north, self.step_x, self.step_y, *self.values.shape
+
+    def tables_at(self, tables: Sequence[np.ndarray], longitude: Floats, latitude: Floats) -> list[Floats]:
+        """`at` for several tables on this grid's nodes, which share most of the work."""
         rows, columns = self.values.shape
         east = longitude - (self.west - self.step_x / 2)
         column = (east - 360 * np.floor(east / 360)) / self.step_x - 0.5
         row = (self.north - latitude) / self.step_y
-        inside = (column <= columns - 0.5) & (row >= -0.5) & (row <= rows - 0.5)
-        found = np.full(len(row), np.nan)
-        [found[inside]] = bilinear([self.values], column[inside], row[inside])
+        outside = np.flatnonzero((column > columns - 0.5) | (row < -0.5) | (row > rows - 0.5))
+        found = bilinear(tables, column, row)
+        for values in found:
+            values[outside] = np.nan
         return found
 
     def sample(self, most: int) -> Nodes:
@@ -84,8 +94,7 @@ class Grid:
         return self.west + column * self.step_x, self.north - row * self.step_y, self.values.take(index).astype(float)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        frame = np.array([self.west, self.north, self.step_x, self.step_y], float)
-        return {"values": np.ascontiguousarray(self.values, np.float32), "frame": frame}
+        return {"values": np.ascontiguousarray(self.values, np.float32), "frame": np.array(self.frame[:4], float)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +111,14 @@ class Cloud:
             return np.full(len(longitude), np.nan)
         mesh, planes = self._planes
         east, north = self._flat(longitude, latitude)
-        # SciPy's own search tries every triangle for a place that it cannot walk to, unless it has a tolerance.
-        level, by_east, by_north = planes[mesh.find_simplex(np.stack([east, north], 1), tol=1e-9)].T
+        level, by_east, by_north = planes.take(mesh.find_simplex(np.stack([east, north], 1)), axis=0).T
         return np.clip(level + by_east * east + by_north * north, self.values.min(), self.values.max())
 
     def _flat(self, longitude: Floats, latitude: Floats) -> tuple[Floats, Floats]:
-        centre = Origin(longitude=float(self.longitude[0]), latitude=float(self.latitude[0]), magnitude=0, depth_km=0)
-        return centre.offsets_km(longitude, latitude)
+        """Kilometres from the first point, with the degrees of longitude of the points' middle latitude."""
+        east = longitude - self.longitude[0]
+        east -= 360 * np.rint(east / 360)
+        return east * (_KM_PER_DEGREE * np.cos(np.radians(self.latitude.mean()))), (latitude - self.latitude[0]) * _KM_PER_DEGREE
 
     @cached_property
     def _planes(self) -> tuple[Any, Floats] | None:
@@ -140,6 +150,14 @@ class Cloud:
 
 
 Map = Grid | Cloud
+
+
+def all_at(maps: Mapping[str, Map], longitude: Floats, latitude: Floats) -> dict[str, Floats]:
+    frames = {map_.frame if isinstance(map_, Grid) else None for map_ in maps.values()}
+    first = next(iter(maps.values()))
+    if len(frames) == 1 and isinstance(first, Grid):
+        return dict(zip(maps, first.tables_at([map_.values for map_ in maps.values()], longitude, latitude), strict=True))
+    return {name: map_.at(longitude, latitude) for name, map_ in maps.items()}
 
 
 def _spread(count: int, most: int) -> np.ndarray:

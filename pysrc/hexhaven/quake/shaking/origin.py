@@ -45,9 +45,9 @@ class Origin:
             np.radians(latitude),
             np.radians(self.latitude),
         )
-        cos_lat, sin_lat = np.cos(lat), np.sin(lat)
-        towards = cos_lat * np.cos(turn)
-        east, north = cos_lat * np.sin(turn), np.cos(lat0) * sin_lat - np.sin(lat0) * towards
+        (sin_lat, cos_lat), (sin_turn, cos_turn) = _sine_and_cosine(lat), _sine_and_cosine(turn)
+        towards = cos_lat * cos_turn
+        east, north = cos_lat * sin_turn, np.cos(lat0) * sin_lat - np.sin(lat0) * towards
         sine = np.maximum(np.sqrt(east * east + north * north), 1e-300)
         scale = EARTH_RADIUS_KM * np.arctan2(sine, np.sin(lat0) * sin_lat + np.cos(lat0) * towards) / sine
         return east * scale, north * scale
@@ -59,6 +59,13 @@ class Origin:
     def is_near(self, other: "Origin") -> bool:
         """Whether the two could be solutions for the same earthquake."""
         return bool(self.distance_km(other.longitude, other.latitude) <= _SAME_PLACE_KM)
+
+
+def _sine_and_cosine(radians: Floats) -> tuple[Floats, Floats]:
+    """From one tangent, which takes less time than either of them."""
+    half = np.tan(radians / 2)
+    scale = 2 / (1 + half * half)
+    return half * scale, scale - 1
 
 
 def wrapped(degrees: float) -> float:

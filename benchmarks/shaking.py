@@ -27,7 +27,11 @@ def _million(west: float, south: float, east: float, north: float) -> tuple[np.n
 
 def _haversine_km(origin: Origin, longitude: np.ndarray, latitude: np.ndarray) -> np.ndarray:
     turn, north, start = np.radians(longitude - origin.longitude), np.radians(latitude), np.radians(origin.latitude)
-    return 2 * 6371 * np.arcsin(np.sqrt(np.sin((north - start) / 2) ** 2 + np.cos(north) * np.cos(start) * np.sin(turn / 2) ** 2))
+    return (
+        2
+        * 6371
+        * np.arcsin(np.sqrt(np.sin((north - start) / 2) ** 2 + np.cos(north) * np.cos(start) * np.sin(turn / 2) ** 2))
+    )
 
 
 def _plain_shakemap(content: bytes) -> pd.DataFrame:
@@ -43,7 +47,9 @@ def _model_in_sql(bench: Bench) -> Row:
         connection.execute("SELECT quake_add_event('deep', -88.8, 13, 7.5, 80)")
         query = "SELECT pga_g, epicentre_km FROM quake_shaking(%s, 'deep')"
         ours, found = timed(lambda: connection.execute(query, [study]).fetchall())
-        sites = connection.execute(f"SELECT coalesce(vs30, %s) FROM {study}.features ORDER BY id", [DEFAULT_VS30]).fetchall()
+        sites = connection.execute(
+            f"SELECT coalesce(vs30, %s) FROM {study}.features ORDER BY id", [DEFAULT_VS30]
+        ).fetchall()
         connection.execute("SELECT quake_drop_event('deep')")
     logging.disable(logging.WARNING)
     scenario = partial(pygmm.Scenario, mag=7.5, depth_hyp=80, event_type="intraslab")
@@ -83,15 +89,26 @@ def rows(bench: Bench) -> Iterator[Row]:
     ours, found = timed(lambda: shaking_at(*places, GroundMotion(read.origin), grids, dict.fromkeys(grids, "")))
     grid, stack = grids["mmi"], np.stack([grids[measure].values for measure in ("pga", "pgv", "mmi")], -1)
     axes = grid.north - grid.step_y * np.arange(stack.shape[0]), grid.west + grid.step_x * np.arange(stack.shape[1])
-    theirs, (expected, km) = timed(lambda: (RegularGridInterpolator(axes, stack)(places[::-1]), _haversine_km(read.origin, *places)))
+    theirs, (expected, km) = timed(
+        lambda: (RegularGridInterpolator(axes, stack)(places[::-1]), _haversine_km(read.origin, *places))
+    )
     np.testing.assert_allclose(np.stack([found.pga_g, found.pgv_cm_s, found.mmi], 1), expected, rtol=1e-6)
     np.testing.assert_allclose(found.epicentre_km, km, atol=1e-6)
     yield Row("Shaking from a ShakeMap, on arrays", "a million sites", "SciPy", ours, theirs, faster=2)
 
     points = pd.read_csv(bench.data / "nepal/pga_points.csv").groupby(["lon", "lat"], as_index=False).mean().to_numpy()
     places, origin = _million(84, 27.6, 86, 28.2), Origin(longitude=84.73, latitude=28.23, magnitude=7.8, depth_km=8)
-    ours, found = timed(lambda: shaking_at(*places, GroundMotion(origin), {"pga": maps.from_points(*points.T)}, {"pga": ""}))
+    ours, found = timed(
+        lambda: shaking_at(*places, GroundMotion(origin), {"pga": maps.from_points(*points.T)}, {"pga": ""})
+    )
     theirs, expected = timed(lambda: LinearNDInterpolator(points[:, :2], points[:, 2])(*places))
     # The two triangulate in different projections, so they cut some squares along the other diagonal.
     assert np.abs(found.pga_g / expected - 1).mean() < 0.02
-    yield Row("Shaking from points, on arrays", "Nepal's 8,025 points, a million sites", "SciPy, PGA only", ours, theirs)
+    yield Row(
+        "Shaking from points, on arrays",
+        "Nepal's 8,025 points, a million sites",
+        "SciPy, PGA only",
+        ours,
+        theirs,
+        faster=2,
+    )

@@ -9,7 +9,8 @@ def make_town():
         db.execute("DROP TABLE IF EXISTS pg_temp.areas")
         db.execute(
             """
-            CREATE TEMP TABLE areas AS SELECT code AS id, people, ST_MakeEnvelope(west, %(y)s, west + 0.2, %(y)s + 0.1, 4326) AS geom
+            CREATE TEMP TABLE areas AS
+            SELECT code AS id, people, ST_MakeEnvelope(west, %(y)s, west + 0.2, %(y)s + 0.1, 4326) AS geom
             FROM (VALUES ('west', 1000, %(x)s), ('east', 3000, %(x)s + 0.2)) AS v (code, people, west)
             """,
             {"x": x, "y": y},

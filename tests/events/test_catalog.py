@@ -16,12 +16,11 @@ ADD = "SELECT quake_add_event('e', 10, 45, 6.5, 10{})"
 MAP = "SELECT quake_add_shakemap('e', %s, revise => true)"
 
 
-def shaking(db, version=None, study="town"):
+def shaking(db, version=None):
     """mmi by cell, the true one of the synthetic maps, and the basis."""
     rows = db.rows(
-        f"SELECT mmi, longitude, latitude, basis FROM quake_shaking(%s, 'e', %s) AS s JOIN {study}.cells AS c ON c.id = s.id ORDER BY c.id",
-        study, version,
-    )  # fmt: skip
+        "SELECT mmi, longitude, latitude, basis FROM quake_shaking('town', 'e', %s) JOIN town.cells USING (id)", version
+    )
     mmi, longitude, latitude, basis = map(np.array, zip(*rows, strict=True))
     return mmi, samples.true_mmi(longitude, latitude), basis[0]
 
@@ -94,7 +93,7 @@ def test_an_event_loads_from_a_bulletin(db, document):
 
 def test_a_rupture_shakes_the_ground_above_it_alike(town):
     town.execute(ADD.format(", rupture => %s"), [Jsonb(samples.RUPTURE)])
-    query = "SELECT max(mmi) - min(mmi), min(basis) FROM quake_shaking('town', 'e') AS s JOIN town.cells AS c ON c.id = s.id"
+    query = "SELECT max(mmi) - min(mmi), min(basis) FROM quake_shaking('town', 'e') JOIN town.cells USING (id)"
     spread, basis = town.row(f"{query} WHERE longitude < 10.19 AND latitude BETWEEN 45.01 AND 45.09")
     assert (spread, basis) == (pytest.approx(0, abs=0.01), "BSSA14 from magnitude and rupture")
 
@@ -132,7 +131,8 @@ def test_points_in_any_unit_and_projection_are_the_events_own_copy(town, unit, v
     town.execute(
         f"""
         CREATE TABLE stations AS SELECT 1 AS id, ST_Transform(ST_Point(x, y, 4326), 32632) AS geom, {value} AS peak
-        FROM generate_series(9.8, 10.6, 0.1) AS x, generate_series(44.8, 45.3, 0.1) AS y, float8(0.4 - (x - 10) / 2) AS pga
+        FROM generate_series(9.8, 10.6, 0.1) AS x, generate_series(44.8, 45.3, 0.1) AS y,
+            float8(0.4 - (x - 10) / 2) AS pga
         """
     )
     assert (
@@ -143,14 +143,15 @@ def test_points_in_any_unit_and_projection_are_the_events_own_copy(town, unit, v
     assert town.value(add, unit) == 2
     assert town.error(add, unit).sqlstate == "42710"
     town.execute("DROP TABLE stations")
-    query = "SELECT max(abs(pga_g - 0.4 + (longitude - 10) / 2)) FROM quake_shaking('town', 'e') AS s JOIN town.cells AS c ON c.id = s.id"
-    assert town.value(query) < 1e-3
+    query = "SELECT max(abs(pga_g - 0.4 + (longitude - 10) / 2)) FROM quake_shaking('town', 'e')"
+    assert town.value(f"{query} JOIN town.cells USING (id)") < 1e-3
 
 
 def test_a_unit_that_looks_wrong_draws_a_warning(db):
     db.execute(ADD.format(""))
     db.execute(
-        "CREATE TABLE p AS SELECT 10 + n / 500.0 AS lon, 45 + n / 900.0 AS lat, 0.3 AS pga FROM generate_series(1, 50) AS n"
+        "CREATE TABLE p AS SELECT 10 + n / 500.0 AS lon, 45 + n / 900.0 AS lat, 0.3 AS pga"
+        " FROM generate_series(1, 50) AS n"
     )
     db.execute("SELECT quake_add_shaking('e', 'p', 'pga', '%g')")
     assert any("times lower than is usual" in notice for notice in db.notices)
@@ -169,18 +170,20 @@ def test_a_tiled_raster_is_read_in_any_coordinate_system(town, frame):
     town.execute(
         f"""
         CREATE TABLE tiles AS
-        WITH blank AS (SELECT ST_AddBand(ST_AddBand(ST_MakeEmptyRaster(80, 60, {frame}), '8BUI'::text), '32BF'::text, 0, -1) AS rast),
+        WITH blank AS (
+            SELECT ST_AddBand(ST_AddBand(ST_MakeEmptyRaster(80, 60, {frame}), '8BUI'::text), '32BF'::text) AS rast),
         lines AS (
             SELECT y, array_agg(5 + 4 * (ST_X(p) - 10) + 3 * (ST_Y(p) - 45) ORDER BY x) AS line
             FROM blank, ST_PixelAsCentroids(rast, 2), ST_Transform(geom, 4326) AS p GROUP BY y)
-        SELECT ST_Tile(ST_SetValues(rast, 2, 1, 1, (SELECT array_agg(line ORDER BY y) FROM lines)), 32, 32, true) AS rast FROM blank
+        SELECT ST_Tile(ST_SetValues(rast, 2, 1, 1, (SELECT array_agg(line ORDER BY y) FROM lines)), 32, 32, true)
+            AS rast FROM blank
         """
     )
     assert "2 bands" in town.error("SELECT quake_add_shaking('e', 'tiles', 'mmi')").message_primary
     town.execute("SELECT quake_add_shaking('e', 'tiles', 'mmi', band => 2)")
     error, basis = town.row(
         "SELECT max(abs(mmi - 5 - 4 * (longitude - 10) - 3 * (latitude - 45))), min(basis)"
-        " FROM quake_shaking('town', 'e') AS s JOIN town.cells AS c ON c.id = s.id"
+        " FROM quake_shaking('town', 'e') JOIN town.cells USING (id)"
     )
     assert (error, basis) == (pytest.approx(0, abs=1e-3), "MMI raster")
 
@@ -248,7 +251,8 @@ def test_people_are_counted_at_each_intensity_and_pager_follows(town):
         """
     )
     found = town.rows(
-        "SELECT district_id, mmi, population FROM quake_district_exposure('town', 'e') WHERE population > 0 ORDER BY 1, 2"
+        "SELECT district_id, mmi, population FROM quake_district_exposure('town', 'e')"
+        " WHERE population > 0 ORDER BY 1, 2"
     )
     assert found == [(district, mmi, pytest.approx(people)) for district, mmi, people in expected]
     assert town.row("SELECT count(*), sum(population) FROM quake_exposure('town', 'e')") == (10, pytest.approx(4000))

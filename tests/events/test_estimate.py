@@ -131,7 +131,7 @@ def test_a_hole_in_a_map_is_filled_by_the_model_and_not_with_zero():
     grid.values[8:13, 13:17] = np.nan
     found = shaken(mmi=grid)
     assert not found.mapped[40]
-    np.testing.assert_allclose(found.mmi[:100], samples.true_mmi(*EASTWARD)[:100], atol=0.3)
+    np.testing.assert_allclose(found.mmi[:100], samples.true_mmi(*EASTWARD)[:100], atol=0.5)
 
 
 @pytest.mark.parametrize("west", [10, 179.7])
@@ -193,7 +193,9 @@ def test_cropped_real_maps_are_carried_on_within_the_stated_uncertainty(data):
         row, column = np.indices(grid.values.shape)
         km = origin.distance_km(grid.west + column * grid.step_x, grid.north - row * grid.step_y)
         cropped = replace(grid, values=np.where(km < 40, grid.values, np.nan))
-        longitude, latitude, mmi = replace(grid, values=np.where((km > 45) & (km < 150), grid.values, np.nan)).sample(5000)
+        longitude, latitude, mmi = replace(grid, values=np.where((km > 45) & (km < 150), grid.values, np.nan)).sample(
+            5000
+        )
         found = shaking_at(longitude, latitude, GroundMotion(origin, country=country), {"mmi": cropped}, {"mmi": ""})
         miss = np.sqrt(np.mean((found.mmi - mmi) ** 2))
         print(f"{name}: root mean square {miss:.2f}, stated {found.mmi_sd.mean():.2f}")

@@ -88,7 +88,8 @@ def test_two_study_files_never_mix_earthquakes_of_one_name(own_db, load, capsys)
 
 def test_keys_outrank_files_and_a_table_of_reports_alone_means_an_event_that_is_there(own_db, load):
     load(
-        'shakemap = "grid.xml"\nuncertainty = "sd.xml"\nmagnitude = 6.6\ncountry = "IT"\ntime = 2020-01-02T12:00:00+09:00\n'
+        'shakemap = "grid.xml"\nuncertainty = "sd.xml"\nmagnitude = 6.6\ncountry = "IT"\n'
+        "time = 2020-01-02T12:00:00+09:00\n"
     )
     assert own_db.row("SELECT magnitude, country, time = '2020-01-02 03:00+00' FROM hexhaven.events") == (
         6.6,

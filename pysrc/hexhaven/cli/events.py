@@ -46,6 +46,7 @@ def add_event(
         | {"country": pager.country_code(country) if country else None, "scenario": scenario or None}
     )
     with connect(db) as session:
+        event_loading.use_extensions_only(session.connection, local=False)
         with session.connection.transaction():
             version = event_loading.add(session, event, spec, revise=revise, afresh=False)
         print(f"Added {event}, version {version}")

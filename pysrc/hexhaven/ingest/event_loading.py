@@ -29,6 +29,17 @@ def call(connection: Connection, function: str, **arguments: Any) -> Any:
     return result
 
 
+def use_extensions_only(connection: Connection, *, local: bool) -> None:
+    """Search the extensions' schemas, wherever they are, and none in which a study's owner could plant a function."""
+    connection.execute(
+        """
+        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), %s)
+        FROM pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster')
+        """,
+        (local,),
+    )
+
+
 def contents(document: WholeFile | None) -> bytes | None:
     if document is None:
         return None
@@ -140,7 +151,7 @@ def into_study(
                 call(connection, "quake_use_event", study=study, event=name)
         if reported != known[1]:
             with files.blamed_on("reports"):
-                _add_reports(session, study, name, spec.reports)
+                _add_reports(session, study, name, spec.reports, caller)
             connection.execute(
                 "UPDATE hexhaven._study_events SET reports_fingerprint = %(reported)s"
                 " WHERE (study, name) = (%(study)s, %(name)s)",
@@ -166,9 +177,12 @@ def _as_owner(connection: Connection, study: str) -> Iterator[str]:
         raise NotFound(f'study "{study}" does not exist', hint="Load it first with hexhaven load.")
     if not found[1]:
         raise NotAllowed(f'must be owner of study "{study}"', detail=f'It belongs to role "{found[0]}".')
+    [(path,)] = connection.execute("SHOW search_path")
+    use_extensions_only(connection, local=True)
     with _acting_as(connection, found[0]) as caller:
         connection.execute("UPDATE hexhaven._studies SET changed_at = now() WHERE name = %s", (study,))
         yield caller
+    connection.execute("SELECT set_config('search_path', %s, true)", (path,))
 
 
 def _event_for(session: "Session", study: str, name: str, spec: EventSpec, fingerprint: str | None) -> int:
@@ -206,7 +220,7 @@ def _event_for(session: "Session", study: str, name: str, spec: EventSpec, finge
     return int(_newest(connection, event, ["id"])["id"])
 
 
-def _add_reports(session: "Session", study: str, name: str, reports: Reports | None) -> None:
+def _add_reports(session: "Session", study: str, name: str, reports: Reports | None, caller: str) -> None:
     """With no reports, those of an earlier load are withdrawn."""
     from hexhaven.ingest import records
 
@@ -232,8 +246,10 @@ def _add_reports(session: "Session", study: str, name: str, reports: Reports | N
         """,
         [[row[n] if n or row[n] is None else str(row[n]) for row in counts] for n in range(3)],
     )
-    call(
-        session.connection, "quake_add_reports", study=study, event=name, source=_SCRATCH,
-        columns=Jsonb({column: column for column in ("district", *columns)}), final=True, origin="study file",
-    )  # fmt: skip
+    # This reads the study's own relations. Called by another role, it drops to the owner's rights with no way back.
+    with _acting_as(session.connection, caller):
+        call(
+            session.connection, "quake_add_reports", study=study, event=name, source=_SCRATCH,
+            columns=Jsonb({column: column for column in ("district", *columns)}), final=True, origin="study file",
+        )  # fmt: skip
     session.connection.execute(f"DROP TABLE {_SCRATCH}")

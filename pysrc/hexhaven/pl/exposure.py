@@ -48,7 +48,9 @@ def _people(study: Study, event: Event) -> tuple[list[db.Row], Floats, str]:
     ids, shaken = _shaken(study, event)
     group = np.searchsorted([district["id"] for district in districts], parts["district"])
     people = pager.exposure(shaken.mmi[np.searchsorted(ids, parts["id"])], parts["population"], group, len(districts))
-    return districts, people, _labelled(study, event, shaken.basis)
+    unknown = len(ids) - len(np.unique(parts["id"]))
+    gap = f"; the population of {unknown:,} cells is not known" if unknown else ""
+    return districts, people, _labelled(study, event, shaken.basis + gap)
 
 
 def _labelled(study: Study, event: Event, basis: str) -> str:

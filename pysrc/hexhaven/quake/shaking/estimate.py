@@ -13,10 +13,9 @@ from hexhaven.quake.shaking.maps import Map, all_at
 from hexhaven.quake.shaking.origin import Floats
 
 FADE_KM = 30.0  # about the range over which departures from a model stay correlated
-# For maps that do not say how sure they are: the usual uncertainty of a ShakeMap's MMI, and the scatter of ln PGA or
-# ln PGV about a model that has the earthquake's level right.
-MAPPED_MMI_SD = 0.8
-MAPPED_LN_SD = 0.5
+# About what a ShakeMap states away from its stations. Nothing that states no uncertainty is taken to be surer.
+LEAST_MMI_SD = 0.9
+MAPPED_LN_SD = 0.5  # the scatter of ln PGA or ln PGV about a model that has the earthquake's level right
 _SHAKING = ("mmi", "pgv", "pga")  # in the order in which they are trusted for intensity
 _BATCH = 16_384
 _SAMPLE = 2_000
@@ -65,6 +64,7 @@ def shaking_at(
             east, north, site = east[beyond], north[beyond], sites()
             site = None if site is None else site[part][beyond]
             values = model.at(east, north, site)
+            values["mmi_sd"] = np.maximum(values["mmi_sd"], LEAST_MMI_SD)
             if shaking_maps:
                 continued = {name: departure(name).applied(values[name], east, north, site) for name in shaking_maps}
                 values = _completed(continued) | {"mmi_sd": values["mmi_sd"]}
@@ -92,11 +92,11 @@ def _completed(known: dict[str, Floats]) -> dict[str, Floats]:
     count = len(next(iter(known.values())))
     values = {name: known[name] if name in known else np.full(count, np.nan) for name in MEASURES}
     mmi = values["mmi"] = np.maximum(values["mmi"], 1)
-    assumed_sd = np.full(count, MAPPED_MMI_SD)
+    assumed_sd = np.full(count, LEAST_MMI_SD)
     for motion in _SHAKING[1:]:
         if motion in known and (gaps := np.isnan(mmi)).any():
             mmi[gaps] = mmi_from(motion, known[motion][gaps])
-            assumed_sd[gaps] = mmi_sd_from(motion, mmi[gaps], MAPPED_LN_SD)
+            assumed_sd[gaps] = np.maximum(mmi_sd_from(motion, mmi[gaps], MAPPED_LN_SD), LEAST_MMI_SD)
     for motion in _SHAKING[1:]:
         if (gaps := np.isnan(values[motion])).any():
             values[motion][gaps] = motion_from(motion, mmi[gaps])

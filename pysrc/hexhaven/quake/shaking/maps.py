@@ -118,7 +118,9 @@ class Cloud:
         """Kilometres from the first point, with the degrees of longitude of the points' middle latitude."""
         east = longitude - self.longitude[0]
         east -= 360 * np.rint(east / 360)
-        return east * (_KM_PER_DEGREE * np.cos(np.radians(self.latitude.mean()))), (latitude - self.latitude[0]) * _KM_PER_DEGREE
+        return east * (_KM_PER_DEGREE * np.cos(np.radians(self.latitude.mean()))), (
+            latitude - self.latitude[0]
+        ) * _KM_PER_DEGREE
 
     @cached_property
     def _planes(self) -> tuple[Any, Floats] | None:
@@ -156,7 +158,9 @@ def all_at(maps: Mapping[str, Map], longitude: Floats, latitude: Floats) -> dict
     frames = {map_.frame if isinstance(map_, Grid) else None for map_ in maps.values()}
     first = next(iter(maps.values()))
     if len(frames) == 1 and isinstance(first, Grid):
-        return dict(zip(maps, first.tables_at([map_.values for map_ in maps.values()], longitude, latitude), strict=True))
+        return dict(
+            zip(maps, first.tables_at([map_.values for map_ in maps.values()], longitude, latitude), strict=True)
+        )
     return {name: map_.at(longitude, latitude) for name, map_ in maps.items()}
 
 

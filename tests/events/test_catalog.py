@@ -171,7 +171,8 @@ def test_a_tiled_raster_is_read_in_any_coordinate_system(town, frame):
         f"""
         CREATE TABLE tiles AS
         WITH blank AS (
-            SELECT ST_AddBand(ST_AddBand(ST_MakeEmptyRaster(80, 60, {frame}), '8BUI'::text), '32BF'::text) AS rast),
+            SELECT ST_AddBand(ST_AddBand(ST_MakeEmptyRaster(80, 60, {frame}), '8BUI'::text), '32BF'::text, 0, -1)
+                AS rast),
         lines AS (
             SELECT y, array_agg(5 + 4 * (ST_X(p) - 10) + 3 * (ST_Y(p) - 45) ORDER BY x) AS line
             FROM blank, ST_PixelAsCentroids(rast, 2), ST_Transform(geom, 4326) AS p GROUP BY y)

@@ -62,7 +62,7 @@ def test_a_second_load_changes_nothing_and_an_edit_makes_a_version(own_db, load,
     assert own_db.column("SELECT count FROM hexhaven.reports ORDER BY count") == [20, 120, 150]
 
     (tmp_path / "pga.csv").write_text("lon,lat,peak\n10,45,-3\n")
-    with pytest.raises(HexhavenError, match="negative"):
+    with pytest.raises(HexhavenError, match=r"events.e\]: pga: PGA is negative"):
         load(PLACE + POINTS + REPORTS)
     assert own_db.value("SELECT version FROM hexhaven.events") == version
     assert load(PLACE)

@@ -158,6 +158,8 @@ def test_quakeml_gives_the_preferred_origin_with_its_depth_in_km():
     origin = bulletins.read(samples.quakeml()).origin
     assert (origin.longitude, origin.magnitude, origin.depth_km) == (10, 6.5, 12.5)
     assert bulletins.read(samples.quakeml("<type>not existing</type>")).origin is None
+    with pytest.raises(BadData, match="preferredOriginID"):
+        bulletins.read(samples.quakeml().replace(b">better<", b">gone<"))
     with pytest.raises(NotFound):
         bulletins.read(samples.quakeml(), "other")
 

@@ -3,20 +3,18 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from psycopg import Connection
+from psycopg import Connection, DataError, ProgrammingError
 from psycopg.sql import SQL, Identifier, Placeholder
 from psycopg.types.json import Jsonb
 
+from hexhaven.cli.session import Session, explained
 from hexhaven.errors import BadData, InvalidArgument, NotAllowed, NotFound
 from hexhaven.ingest import files
 from hexhaven.ingest.events import OUTCOMES, PLACE, EventSpec, IntensityMap, Reports, WholeFile
 from hexhaven.quake.shaking import untrusted
 from hexhaven.quake.shaking.conversion import MEASURES
-
-if TYPE_CHECKING:
-    from hexhaven.cli.session import Session
 
 _SCRATCH = "pg_temp.hexhaven_event"
 
@@ -25,7 +23,11 @@ def call(connection: Connection, function: str, **arguments: Any) -> Any:
     """Call a SQL function with named arguments, leaving out those that are None."""
     given = {name: value for name, value in arguments.items() if value is not None}
     passed = SQL(", ").join(SQL("{} => {}").format(Identifier(name), Placeholder(name)) for name in given)
-    [(result,)] = connection.execute(SQL("SELECT {}({})").format(Identifier(function), passed), given)
+    try:
+        [(result,)] = connection.execute(SQL("SELECT {}({})").format(Identifier(function), passed), given)
+    except (DataError, ProgrammingError) as error:
+        # As one of ours, it can be blamed on its key in the study file.
+        raise explained(error) or error from None
     return result
 
 
@@ -48,7 +50,7 @@ def contents(document: WholeFile | None) -> bytes | None:
     return path.read_bytes()
 
 
-def add(session: "Session", event: str, spec: EventSpec, *, revise: bool, afresh: bool) -> int:
+def add(session: Session, event: str, spec: EventSpec, *, revise: bool, afresh: bool) -> int:
     """Add everything that a spec describes, and return the last version. Its own keys outrank its files."""
     connection, outline = session.connection, contents(spec.rupture)
     rupture = None if outline is None else untrusted.json("the rupture", outline)
@@ -93,7 +95,7 @@ def _newest(connection: Connection, event: str, columns: list[str]) -> dict[str,
     return dict(zip(columns, row or (), strict=True))
 
 
-def _add_map(session: "Session", event: str, measure: str, source: IntensityMap) -> None:
+def _add_map(session: Session, event: str, measure: str, source: IntensityMap) -> None:
     from hexhaven.ingest import store
 
     connection, table, value = session.connection, Identifier(*_SCRATCH.split(".")), None
@@ -122,14 +124,14 @@ def _add_map(session: "Session", event: str, measure: str, source: IntensityMap)
     connection.execute(f"DROP TABLE {_SCRATCH}")
 
 
-def _mention(session: "Session", label: str, issues: list[Any]) -> None:
+def _mention(session: Session, label: str, issues: list[Any]) -> None:
     if issues:
         more = f", and {len(issues) - 1:,} more like it" if len(issues) > 1 else ""
         session.say(f"  warning: row {issues[0].source_row} of {label}: {issues[0].reason}{more}")
 
 
 def into_study(
-    session: "Session", study: str, name: str, spec: EventSpec, described: str | None, reported: str | None
+    session: Session, study: str, name: str, spec: EventSpec, described: str | None, reported: str | None
 ) -> None:
     """`described` and `reported` are the fingerprints of the spec's two halves."""
     connection, key = session.connection, {"study": study, "name": name}
@@ -185,7 +187,7 @@ def _as_owner(connection: Connection, study: str) -> Iterator[str]:
     connection.execute("SELECT set_config('search_path', %s, true)", (path,))
 
 
-def _event_for(session: "Session", study: str, name: str, spec: EventSpec, fingerprint: str | None) -> int:
+def _event_for(session: Session, study: str, name: str, spec: EventSpec, fingerprint: str | None) -> int:
     """The id of an event that is as the spec says. One that another study means something else by is never changed."""
     connection = session.connection
     connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(current_user || ' event ' || %s, 0))", (name,))
@@ -220,7 +222,7 @@ def _event_for(session: "Session", study: str, name: str, spec: EventSpec, finge
     return int(_newest(connection, event, ["id"])["id"])
 
 
-def _add_reports(session: "Session", study: str, name: str, reports: Reports | None, caller: str) -> None:
+def _add_reports(session: Session, study: str, name: str, reports: Reports | None, caller: str) -> None:
     """With no reports, those of an earlier load are withdrawn."""
     from hexhaven.ingest import records
 

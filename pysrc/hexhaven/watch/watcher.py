@@ -25,7 +25,7 @@ _MAP_TRIES = 3
 
 
 @dataclass
-class Progress:
+class State:
     """How far the watch has got with one event."""
 
     updated: float = 0.0  # of the newest message, in seconds
@@ -43,15 +43,15 @@ class Tracked:
     ids: list[str]
     origin: Origin
     withdrawn: bool
-    progress: Progress
+    state: State
 
 
-def reach_km(origin: Origin, least_mmi: float) -> float:
-    """How far from the epicentre this intensity may be felt, if the rupture runs that way. Negative if nowhere."""
+def reach_km(origin: Origin, least_mmi: float) -> float | None:
+    """How far from the epicentre this intensity may be felt, if the rupture runs that way. None if nowhere."""
     surface_km = np.arange(3000.0)
     mmi, _ = equations.allen2012_rupture(origin.magnitude, np.hypot(surface_km, origin.depth_km))
     felt = surface_km[mmi >= least_mmi]
-    return float(felt.max() + rupture.CRUSTAL.length_km(origin.magnitude)) if felt.size else -1.0
+    return float(felt.max() + rupture.CRUSTAL.length_km(origin.magnitude)) if felt.size else None
 
 
 @dataclass
@@ -129,7 +129,7 @@ class _Look:
                 ids,
                 Origin(longitude=x, latitude=y, magnitude=size, depth_km=depth),
                 gone,
-                Progress(**state or {}),
+                State(**state or {}),
             )
             for name, ids, x, y, size, depth, gone, state in found
         ]
@@ -137,7 +137,7 @@ class _Look:
     def save(self, event: Tracked) -> None:
         self.rows(
             "UPDATE hexhaven._events SET ids = %s, last_message = %s WHERE owner = current_user AND name = %s",
-            event.ids, Jsonb(asdict(event.progress)), event.name,
+            event.ids, Jsonb(asdict(event.state)), event.name,
         )  # fmt: skip
 
     def handle(self, message: Bulletin, *, in_feed: bool = True) -> None:
@@ -152,26 +152,26 @@ class _Look:
         ]
         if not same and not (origin and self.touched(origin, None)):
             return
-        event, *doubles = same or [Tracked(message.ids[0], [], origin or same[0].origin, False, Progress())]
-        progress = event.progress
+        event, *doubles = same or [Tracked(message.ids[0], [], origin or same[0].origin, False, State())]
+        state = event.state
         if origin is None and event.ids and message.ids[0] != event.ids[0]:
             return  # one network has taken back its own solution, and the preferred one stands
-        if updated > progress.updated:
+        if updated > state.updated:
             event.ids = list(dict.fromkeys([*message.ids, *event.ids]))
-            progress.updated, progress.in_feed = updated, in_feed
-            progress.detail_url = message.detail_url or progress.detail_url
+            state.updated, state.in_feed = updated, in_feed
+            state.detail_url = message.detail_url or state.detail_url
             self.revise(event, origin, exists=bool(same))
         for double in doubles:
             self.revise(double, None)
             self.assess(double)
-        if not event.withdrawn and progress.detail_url and progress.detailed != progress.updated:
+        if not event.withdrawn and state.detail_url and state.detailed != state.updated:
             with self.attempt(f"{event.name} keeps its last good shaking"):
-                self.add_details(event, progress.detail_url)
+                self.add_details(event, state.detail_url)
         self.assess(event)
 
     def revise(self, event: Tracked, origin: Origin | None, *, exists: bool = True) -> None:
         """Make a new version if the origin has changed. With no origin, withdraw the event."""
-        known = event.progress.origin
+        known = event.state.origin
         with self.connection.transaction():
             if origin is None and not event.withdrawn:
                 call(self.connection, "quake_withdraw_event", event=event.name)
@@ -184,26 +184,21 @@ class _Look:
                         self.connection, "quake_add_event", event=event.name, **dict(zip(names, values, strict=True)),
                         occurred_at=origin.time, country=None if exists else self.watcher.country, revise=exists,
                     )  # fmt: skip
-                    event.origin, event.progress.origin = origin, values
+                    event.origin, event.state.origin = origin, values
             event.withdrawn = origin is None
             self.save(event)
 
     def add_details(self, event: Tracked, url: str) -> None:
-        feed, progress = self.watcher.feed, event.progress
+        feed, state = self.watcher.feed, event.state
         detail = bulletins.read(feed.get(url))
         if not set(detail.ids) & set(event.ids):
             raise HexhavenError(f"{url} is about another earthquake")
         # A cached detail may lag behind the feed. Its map is still the best there is, but it is fetched again.
-        fresh = detail.updated is not None and detail.updated.timestamp() >= progress.updated
+        fresh = detail.updated is not None and detail.updated.timestamp() >= state.updated
         if fresh:
             self.revise(event, detail.origin)
         grid = detail.map_urls.get("grid.xml")
-        if (
-            grid
-            and grid != progress.map_url
-            and (fresh or not progress.map_url)
-            and self.watcher._refused[grid] < _MAP_TRIES
-        ):
+        if grid and grid != state.map_url and (fresh or not state.map_url) and self.watcher._refused[grid] < _MAP_TRIES:
             files: dict[str, Any] = {"grid": feed.get(grid, untrusted.MOST_BYTES)}
             if link := detail.map_urls.get("uncertainty.xml"):
                 with self.attempt(f"{event.name} goes without its map's uncertainty"):
@@ -214,38 +209,40 @@ class _Look:
                 stored = self.tracked("e.name = %s", event.name)
                 if not stored or not stored[0].origin.is_near(event.origin):
                     raise HexhavenError(f"{grid} is the map of a scenario, or of another earthquake")
-                progress.map_url = grid
+                state.map_url = grid
                 self.save(event)
             del self.watcher._refused[grid]
         if fresh:
-            progress.detailed = progress.updated
+            state.detailed = state.updated
             self.save(event)
 
     def ask_after(self, event: Tracked) -> None:
         """A summary feed drops a deleted event without a word, as it does an old one. Its detail tells which."""
-        if event.progress.detail_url and not event.withdrawn:
+        if event.state.detail_url and not event.withdrawn:
             try:
-                self.handle(bulletins.read(self.watcher.feed.get(event.progress.detail_url)), in_feed=False)
+                self.handle(bulletins.read(self.watcher.feed.get(event.state.detail_url)), in_feed=False)
             except Unanswered as error:
                 if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.GONE, HTTPStatus.NOT_FOUND):
                     raise
                 if error.status != HTTPStatus.NOT_FOUND:
                     self.revise(event, None)
         [event] = self.tracked("e.name = %s", event.name)
-        event.progress.in_feed = not self.assess(event)
+        event.state.in_feed = not self.assess(event)
         self.save(event)
 
-    def touched(self, origin: Origin, name: str | None) -> list[str]:
+    def touched(self, origin: Origin, name: str | None, *, reach: bool = True) -> list[str]:
         """The studies within reach of an origin, and those that already use the event of this name."""
+        radius_km = reach_km(origin, self.watcher.least_mmi) if reach else None
         found = self.rows(
             """
             SELECT s.name FROM hexhaven._studies AS s WHERE s.name = ANY (%s) AND (
-                ST_DWithin(s.area::geography, ST_Point(%s, %s, 4326)::geography, %s, false) OR s.name IN (
+                ST_DWithin(s.area::geography, ST_Point(%s, %s, 4326)::geography, 1000 * %s::float8, false)
+                OR s.name IN (
                     SELECT u.study FROM hexhaven._study_events AS u JOIN hexhaven._events AS e ON e.id = u.event_id
                     WHERE e.owner = current_user AND e.name = %s))
             ORDER BY s.id
             """,
-            self.studies, origin.longitude, origin.latitude, 1000 * reach_km(origin, self.watcher.least_mmi), name,
+            self.studies, origin.longitude, origin.latitude, radius_km, name,
         )  # fmt: skip
         return [study for (study,) in found]
 
@@ -253,9 +250,9 @@ class _Look:
         """Bring each study that the event touches to its newest version, and say whether all now are."""
         query = "SELECT version, magnitude FROM hexhaven.events WHERE owner = current_user AND name = %s"
         [(version, magnitude)], failures = self.rows(query, event.name), self.failures
-        assessed = event.progress.assessed
-        for study in self.touched(event.origin, event.name):
-            if assessed.get(study) == version or (event.withdrawn and study not in assessed):
+        assessed = event.state.assessed
+        for study in self.touched(event.origin, event.name, reach=not event.withdrawn):
+            if assessed.get(study) == version:
                 continue
             with self.attempt(f'{event.name} in study "{study}"'):
                 with self.connection.transaction():

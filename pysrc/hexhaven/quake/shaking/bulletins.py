@@ -31,7 +31,7 @@ def read(content: bytes, id_: str | None = None, name: str | None = None) -> Bul
         entries = [(feature_ids(feature), feature) for feature in features(content)]
         parse: Callable[[Any], Bulletin] = from_feature
     else:
-        root = untrusted.xml("the QuakeML", content)
+        root = untrusted.xml("the document, which is not GeoJSON,", content)
         entries = [(_quakeml_ids(event), event) for event in root.iterfind("eventParameters/event")]
         parse = _from_quakeml
     chosen = entries if id_ is None and len(entries) == 1 else [entry for entry in entries if (id_ or name) in entry[0]]
@@ -95,8 +95,8 @@ def from_feature(feature: Any) -> Bulletin:
         detail = properties.get("detail")
     except _MALFORMED:
         raise BadData(
-            f"earthquake {ids[0] if ids else 'with no id'} lacks a magnitude, a place or a depth, or is malformed",
-            hint="Expected a feature with properties.mag and coordinates [longitude, latitude, depth].",
+            f"earthquake {ids[0] if ids else 'with no id'} has no usable magnitude, place, depth or time",
+            hint="Expected numbers in mag, time and updated, and coordinates [longitude, latitude, depth].",
         ) from None
     return Bulletin(ids, origin, updated, detail if isinstance(detail, str) else None, urls)
 
@@ -152,6 +152,8 @@ def _chosen(event: Element, tag: str, pointer: str) -> Element:
     )
     if not ranked:
         raise BadData(f"the QuakeML event has no {tag}", hint="An event needs a place, a depth and a magnitude.")
+    if preferred and len(ranked) > 1 and ranked[0].get("publicID") != preferred:
+        raise BadData(f"the QuakeML event lacks the {tag} that its {pointer} names", hint="Export the event whole.")
     return ranked[0]
 
 

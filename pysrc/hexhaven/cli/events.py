@@ -52,7 +52,8 @@ def add_event(
         print(f"Added {event}, version {version}")
         for study in assess or []:
             with session.step(f"Assess {study}"):
-                event_loading.call(session.connection, "quake_assess", study=study, event=event)
+                summary = event_loading.call(session.connection, "quake_assess", study=study, event=event)
+            print(summary)
 
 
 @commands.command()

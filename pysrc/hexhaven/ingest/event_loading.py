@@ -20,11 +20,11 @@ _SCRATCH = "pg_temp.hexhaven_event"
 
 
 def call(connection: Connection, function: str, **arguments: Any) -> Any:
-    """Call a SQL function with named arguments, leaving out those that are None."""
+    """Call a SQL function with named arguments, leaving out those that are None, and return its first column."""
     given = {name: value for name, value in arguments.items() if value is not None}
     passed = SQL(", ").join(SQL("{} => {}").format(Identifier(name), Placeholder(name)) for name in given)
     try:
-        [(result,)] = connection.execute(SQL("SELECT {}({})").format(Identifier(function), passed), given)
+        [(result, *_)] = connection.execute(SQL("SELECT * FROM {}({})").format(Identifier(function), passed), given)
     except (DataError, ProgrammingError) as error:
         # As one of ours, it can be blamed on its key in the study file.
         raise explained(error) or error from None

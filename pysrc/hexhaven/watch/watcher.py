@@ -258,12 +258,13 @@ class _Look:
                 with self.connection.transaction():
                     if event.withdrawn:
                         call(self.connection, "quake_remove_assessment", study=study, event=event.name)
+                        done = f"withdrawn from {study}"
                     else:
-                        call(self.connection, "quake_assess", study=study, event=event.name)
+                        summary = call(self.connection, "quake_assess", study=study, event=event.name)
+                        done = f"assessed in {study}: {summary}"
                     news = {"study": study, "event": event.name, "version": version, "withdrawn": event.withdrawn}
                     self.rows("SELECT pg_notify(%s, %s)", CHANNEL, json.dumps(news))
                     assessed[study] = version
                     self.save(event)
-                done = "withdrawn from" if event.withdrawn else "assessed in"
-                print(f"{event.name} (magnitude {magnitude:g}, version {version}) {done} {study}", flush=True)
+                print(f"{event.name} (magnitude {magnitude:g}, version {version}) {done}", flush=True)
         return self.failures == failures

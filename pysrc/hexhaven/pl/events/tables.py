@@ -29,7 +29,7 @@ def read(source: str | None, measure: str, unit: str | None, value: str | None, 
     )
     types = {column["attname"]: column["typname"] for column in found}
     if raster := _only(source, types, "raster"):
-        grid = mosaic(f"SELECT {raster} AS rast FROM {source}", source, band)
+        grid = _mosaic(f"SELECT {raster} AS rast FROM {source}", source, band)
         return replace(grid, values=in_own_unit(measure, grid.values, unit)), "raster"
     longitude, latitude, values = _points(source, types, measure, value)
     return maps.from_points(longitude, latitude, in_own_unit(measure, values, unit)), "points"
@@ -99,8 +99,10 @@ def _points(source: str, types: dict[str, str], measure: str, value: str | None)
     return found["x"], found["y"], found["value"]
 
 
-def mosaic(rows: str, source: str, band: int | None) -> Grid:
+def _mosaic(rows: str, source: str, band: int | None) -> Grid:
     """One band of the tiles in a query's column `rast`, as a grid in degrees."""
+    from hexhaven.zonal.rasters import read_tile
+
     tiles = db.rows(f"SELECT (ST_MetaData(rast)).* FROM ({rows}) AS t WHERE NOT ST_IsEmpty(rast)")
     if not tiles:
         raise BadData(f"{source} has no raster tiles")
@@ -126,16 +128,13 @@ def mosaic(rows: str, source: str, band: int | None) -> Grid:
     ).min(0)
     maps.check_size(height, width)
     values = np.full((int(height), int(width)), np.nan)
-    query = f"""
-        SELECT ST_UpperLeftX(rast) AS x, ST_UpperLeftY(rast) AS y, ST_DumpValues(rast, {band or 1}) AS pixels
-        FROM ({rows}) AS t WHERE NOT ST_IsEmpty(rast)"""
+    query = f"SELECT ST_AsBinary(ST_Band(rast, {band or 1})) AS wkb FROM ({rows}) AS t WHERE NOT ST_IsEmpty(rast)"
     for batch in db.batches(query, size=16):
         for tile in batch:
-            pixels = np.array(tile["pixels"], float)
-            left, top = np.rint(to_pixels @ ([tile["x"], tile["y"]] - corner)).astype(int)
-            np.copyto(
-                values[top : top + pixels.shape[0], left : left + pixels.shape[1]], pixels, where=~np.isnan(pixels)
-            )
+            affine, [pixels] = read_tile(tile["wkb"], [1])
+            left, top = np.rint(to_pixels @ (affine[2] - corner)).astype(int)
+            window = values[top : top + pixels.shape[0], left : left + pixels.shape[1]]
+            np.copyto(window, pixels, where=~np.isnan(pixels))
     (step_x, skew_x), (skew_y, step_y) = axes[0]
     if srid == 4326 and step_x > 0 > step_y and skew_x == skew_y == 0:
         if not (abs(corner[0]) <= 361 and -91 <= corner[1] + height * step_y < corner[1] <= 91):

@@ -76,8 +76,9 @@ def towns(new_database, make_town):
 @pytest.fixture
 def watch(towns, server):
     db, session = towns
-    db.execute("DELETE FROM hexhaven._study_events; DELETE FROM hexhaven._events; SELECT hex_refresh('near')")
-    watcher = Watcher(Feed(f"{server.url}/feed", 0.3), [], 4.0, "IT")
+    db.execute("SELECT quake_remove_assessment(study, name) FROM hexhaven._study_events")
+    db.execute("DELETE FROM hexhaven._study_events; DELETE FROM hexhaven._events")
+    watcher = Watcher(Feed(f"{server.url}/feed", 30), [], 4.0, "IT")
 
     def look(*features, failures=0, reply=None):
         """The (event, version, study) of each announcement."""
@@ -89,7 +90,7 @@ def watch(towns, server):
         db.remove_notify_handler(handler)
         return [(news["event"], news["version"], news["study"]) for news in heard]
 
-    look.db = db
+    look.db, look.watcher = db, watcher
     return look
 
 
@@ -174,17 +175,19 @@ def test_bad_replies_and_time_outs_change_nothing_and_the_watch_goes_on(watch):
         500,
         b"<html>busy</html>",
         {"features": 3},
-        lambda handler: time.sleep(0.5),
         lambda handler: handler.answer(200, b'{"type": "Fea', {"Content-Length": 900}),
     ):
         assert watch(reply=reply, failures=1) == []
+    watch.watcher.feed = Feed(watch.watcher.feed.url, 0.1)
+    assert watch(reply=lambda handler: time.sleep(1), failures=1) == []
+    watch.watcher.feed = Feed(watch.watcher.feed.url, 30)
     assert watch(7, feature("bad", magnitude=None), feature(magnitude=7, updated=2000), failures=2) == [
         ("xx1", 2, "near")
     ]
 
 
 def test_no_link_or_redirect_leads_to_another_server(server, serve):
-    other, feed = serve(), Feed(f"{server.url}/feed", 1)
+    other, feed = serve(), Feed(f"{server.url}/feed", 30)
     server.replies |= {
         "/detail": b"here",
         "/moved": lambda handler: handler.answer(302, b"", {"Location": f"{other.url}/detail"}),

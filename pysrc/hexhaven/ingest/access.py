@@ -8,17 +8,18 @@ from psycopg import Connection
 from hexhaven.errors import NotAllowed, NotFound
 
 
-def use_extensions_only(connection: Connection) -> None:
-    """Until the transaction ends, find names only in the extensions' schemas, wherever those are.
+def use_extensions_only(connection: Connection, *, local: bool = True) -> None:
+    """For the transaction, or else the session, find names only in the extensions' schemas, wherever those are.
 
     The usual path has "$user" on it, where a study's owner could put a function that takes back the caller's rights.
     """
     found = connection.execute(
         """
-        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), true)
+        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), %s)
         FROM pg_catalog.pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster', 'h3')
         HAVING bool_or(extname = 'hexhaven')
-        """
+        """,
+        (local,),
     )
     if found.fetchone() is None:
         raise NotFound("Hexhaven is not installed in this database", hint="Run hexhaven setup --db URL.")

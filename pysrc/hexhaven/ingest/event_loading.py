@@ -1,8 +1,6 @@
 """Sending an earthquake's files to the database, and deciding which event a study file's table means."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from psycopg import Connection, DataError, ProgrammingError
@@ -10,8 +8,8 @@ from psycopg.sql import SQL, Identifier, Placeholder
 from psycopg.types.json import Jsonb
 
 from hexhaven.cli.session import Session, explained
-from hexhaven.errors import BadData, InvalidArgument, NotAllowed, NotFound
-from hexhaven.ingest import files
+from hexhaven.errors import BadData, InvalidArgument
+from hexhaven.ingest import access, files
 from hexhaven.ingest.events import OUTCOMES, PLACE, EventSpec, IntensityMap, Reports, WholeFile
 from hexhaven.quake.shaking import untrusted
 from hexhaven.quake.shaking.conversion import MEASURES
@@ -29,17 +27,6 @@ def call(connection: Connection, function: str, **arguments: Any) -> Any:
         # As one of ours, it can be blamed on its key in the study file.
         raise explained(error) or error from None
     return result
-
-
-def use_extensions_only(connection: Connection, *, local: bool) -> None:
-    """Search the extensions' schemas, wherever they are, and none in which a study's owner could plant a function."""
-    connection.execute(
-        """
-        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), %s)
-        FROM pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster')
-        """,
-        (local,),
-    )
 
 
 def contents(document: WholeFile | None) -> bytes | None:
@@ -135,7 +122,9 @@ def into_study(
 ) -> None:
     """`described` and `reported` are the fingerprints of the spec's two halves."""
     connection, key = session.connection, {"study": study, "name": name}
-    with _as_owner(connection, study) as caller:
+    access.use_extensions_only(connection)
+    with access.acting_as(connection, access.owner_of(connection, study)) as caller:
+        access.lock(connection, study)
         known = connection.execute(
             "SELECT fingerprint, reports_fingerprint FROM hexhaven._study_events WHERE (study, name) = (%s, %s)",
             (study, name),
@@ -149,7 +138,7 @@ def into_study(
                 key | {"id": _event_for(session, study, name, spec, described), "fingerprint": described},
             )
         elif described is None:
-            with _acting_as(connection, caller):
+            with access.acting_as(connection, caller):
                 call(connection, "quake_use_event", study=study, event=name)
         if reported != known[1]:
             with files.blamed_on("reports"):
@@ -159,32 +148,6 @@ def into_study(
                 " WHERE (study, name) = (%(study)s, %(name)s)",
                 key | {"reported": reported},
             )
-
-
-@contextmanager
-def _acting_as(connection: Connection, role: str) -> Iterator[str]:
-    [(before,)] = connection.execute("SELECT current_setting('role')")
-    connection.execute("SELECT set_config('role', %s, true)", (role,))
-    yield before
-    connection.execute("SELECT set_config('role', %s, true)", (before,))
-
-
-@contextmanager
-def _as_owner(connection: Connection, study: str) -> Iterator[str]:
-    """Act as the study's owner, whose event this will be, and hold the study's lock. Gives the role to go back to."""
-    found = connection.execute(
-        "SELECT owner, pg_has_role(owner, 'MEMBER') FROM hexhaven.studies WHERE name = %s", (study,)
-    ).fetchone()
-    if found is None:
-        raise NotFound(f'study "{study}" does not exist', hint="Load it first with hexhaven load.")
-    if not found[1]:
-        raise NotAllowed(f'must be owner of study "{study}"', detail=f'It belongs to role "{found[0]}".')
-    [(path,)] = connection.execute("SHOW search_path")
-    use_extensions_only(connection, local=True)
-    with _acting_as(connection, found[0]) as caller:
-        connection.execute("UPDATE hexhaven._studies SET changed_at = now() WHERE name = %s", (study,))
-        yield caller
-    connection.execute("SELECT set_config('search_path', %s, true)", (path,))
 
 
 def _event_for(session: Session, study: str, name: str, spec: EventSpec, fingerprint: str | None) -> int:
@@ -249,7 +212,7 @@ def _add_reports(session: Session, study: str, name: str, reports: Reports | Non
         [[row[n] if n or row[n] is None else str(row[n]) for row in counts] for n in range(3)],
     )
     # This reads the study's own relations. Called by another role, it drops to the owner's rights with no way back.
-    with _acting_as(session.connection, caller):
+    with access.acting_as(session.connection, caller):
         call(
             session.connection, "quake_add_reports", study=study, event=name, source=_SCRATCH,
             columns=Jsonb({column: column for column in ("district", *columns)}), final=True, origin="study file",

@@ -62,6 +62,9 @@ class Reports(Source):
 
     count_keys: ClassVar[frozenset[str]] = frozenset(OUTCOMES)
 
+    def columns(self) -> dict[str, str]:
+        return super().columns() | {key: name for key, name in self.given().items() if key in OUTCOMES}
+
     @model_validator(mode="after")
     def _counts_something(self) -> Self:
         if not self.given().keys() & set(OUTCOMES):

@@ -14,7 +14,8 @@ from psycopg.types.json import Jsonb
 
 from hexhaven.cli.session import Session, explained
 from hexhaven.errors import HexhavenError, NotFound, suggest
-from hexhaven.ingest.event_loading import call, use_extensions_only
+from hexhaven.ingest.access import use_extensions_only
+from hexhaven.ingest.event_loading import call
 from hexhaven.quake.shaking import bulletins, equations, rupture, untrusted
 from hexhaven.quake.shaking.bulletins import Bulletin
 from hexhaven.quake.shaking.origin import Origin

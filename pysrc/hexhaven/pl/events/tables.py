@@ -6,12 +6,12 @@ import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, TooLarge, suggest
 from hexhaven.pl import db
+from hexhaven.pl.layers.sources import columns
 from hexhaven.quake.shaking import maps
 from hexhaven.quake.shaking.conversion import check_unit, in_own_unit
 from hexhaven.quake.shaking.maps import Grid, Map
 from hexhaven.quake.shaking.origin import Floats
 
-_NUMBERS = ("float4", "float8", "numeric", "int2", "int4", "int8")
 _AXES = (("longitude", "latitude"), ("lon", "lat"))
 _MOST_ROWS = 4_000_000
 _CONTROL_NODES = 129
@@ -22,12 +22,7 @@ def read(source: str | None, measure: str, unit: str | None, value: str | None, 
     check_unit(measure, unit)
     if source is None:
         raise InvalidArgument("source must not be NULL", hint="Name a table of points or of raster tiles.")
-    found = db.rows(
-        "SELECT attname, typname FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid"
-        " WHERE attrelid = $1::regclass AND attnum > 0 ORDER BY attnum",
-        source,
-    )
-    types = {column["attname"]: column["typname"] for column in found}
+    types = {column.name: "number" if column.numeric else column.type.partition("(")[0] for column in columns(source)}
     if raster := _only(source, types, "raster"):
         grid = _mosaic(f"SELECT {raster} AS rast FROM {source}", source, band)
         return replace(grid, values=in_own_unit(measure, grid.values, unit)), "raster"
@@ -49,7 +44,7 @@ def _no_srid(source: str) -> BadData:
 
 
 def _value_column(source: str, types: dict[str, str], measure: str, value: str | None) -> str:
-    numbers = [name for name, kind in types.items() if kind in _NUMBERS]
+    numbers = [name for name, kind in types.items() if kind == "number"]
     wanted = [measure, "value"] if value is None else [value.casefold()]
     matches = [value] if value in numbers else [name for name in numbers if name.casefold() in wanted]
     if value is None and not matches:
@@ -101,7 +96,7 @@ def _points(source: str, types: dict[str, str], measure: str, value: str | None)
 
 def _mosaic(rows: str, source: str, band: int | None) -> Grid:
     """One band of the tiles in a query's column `rast`, as a grid in degrees."""
-    from hexhaven.zonal.rasters import read_tile
+    from hexhaven.zonal.rasters import read_tile  # loads Numba
 
     tiles = db.rows(f"SELECT (ST_MetaData(rast)).* FROM ({rows}) AS t WHERE NOT ST_IsEmpty(rast)")
     if not tiles:
@@ -145,36 +140,28 @@ def _mosaic(rows: str, source: str, band: int | None) -> Grid:
     return _in_degrees(values, corner, axes[0], srid)
 
 
-def _transformed(x: Floats, y: Floats, from_srid: int, to_srid: int) -> Floats:
-    found = db.arrays(
-        """
-        SELECT ST_X(p) AS x, ST_Y(p) AS y FROM unnest($1::float8[], $2::float8[]) WITH ORDINALITY AS u (x, y, n),
-            ST_Transform(ST_Point(x, y, $3::integer), $4::integer) AS p ORDER BY n
-        """,
-        x.ravel(), y.ravel(), from_srid, to_srid, columns={"x": "float8", "y": "float8"},
-    )  # fmt: skip
-    return np.stack([found["x"], found["y"]])
-
-
 def _in_degrees(values: Floats, corner: Floats, axes: Floats, srid: int) -> Grid:
     """Resample a raster of any other kind. PostGIS projects a lattice of control points, and the rest lie between."""
-    height, width = values.shape
+    from hexhaven.pl.zonal.mosaics import projection_of
+
+    projection, (height, width) = projection_of(srid), values.shape
     across, down = np.meshgrid(*[np.linspace(0, 1, _CONTROL_NODES)] * 2)
     x, y = corner[:, None] + axes @ np.stack([across.ravel() * width, down.ravel() * height])
-    longitude, latitude = _transformed(x, y, srid, 4326)
+    longitude, latitude = projection.to_degrees(np.stack([x, y], 1)).T.copy()
     longitude -= 360 * np.round((longitude - longitude[len(longitude) // 2]) / 360)
     west, north, span_x, span_y = longitude.min(), latitude.max(), np.ptp(longitude), np.ptp(latitude)
-    native = _transformed((west + across * span_x + 180) % 360 - 180, north - down * span_y, 4326, srid)
+    lattice = np.stack([(west + across.ravel() * span_x + 180) % 360 - 180, north - down.ravel() * span_y], 1)
+    native = projection.from_degrees(lattice).T
     controls = (np.linalg.inv(axes) @ (native - corner[:, None])).reshape(2, _CONTROL_NODES, _CONTROL_NODES)
     # Twice as fine as the source where the limit allows, so that interpolating twice blurs little.
     fineness = min(2, (maps.MOST_NODES / values.size) ** 0.5)
     result = np.full((int(height * fineness), int(width * fineness)), np.nan)
-    rows, columns = result.shape
-    along = (np.arange(columns) + 0.5) / columns * (_CONTROL_NODES - 1)
+    rows, count = result.shape
+    along = (np.arange(count) + 0.5) / count * (_CONTROL_NODES - 1)
     for n, line in enumerate(result):
         db.progress("projecting the raster", n, rows)
-        column, row = maps.bilinear(list(controls), along, np.full(columns, (n + 0.5) / rows * (_CONTROL_NODES - 1)))
+        column, row = maps.bilinear(list(controls), along, np.full(count, (n + 0.5) / rows * (_CONTROL_NODES - 1)))
         inside = (column >= 0) & (column <= width) & (row >= 0) & (row <= height)
         [line[inside]] = maps.bilinear([values], column[inside] - 0.5, row[inside] - 0.5)
-    step_x, step_y = span_x / columns, span_y / rows
+    step_x, step_y = span_x / count, span_y / rows
     return Grid(result, west + step_x / 2, north - step_y / 2, step_x, step_y)

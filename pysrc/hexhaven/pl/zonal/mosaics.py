@@ -43,7 +43,7 @@ def windows(
             part = rimmed[max(top, 0) : top + values.shape[0], max(left, 0) : left + values.shape[1]]
             np.fmax(part, values[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]], out=part)
         affine[2] -= np.array([tile["left"], tile["top"]]) @ affine[:2]
-        for window in Raster(rimmed, affine, _projection(first["srid"])).windows():
+        for window in Raster(rimmed, affine, projection_of(first["srid"])).windows():
             db.poll()
             yield first["class"], window
 
@@ -97,7 +97,7 @@ def _query(source: Source, cells: Cells, class_: str | None, rim: int) -> str:
     """
 
 
-def _projection(srid: int) -> Projection:
+def projection_of(srid: int) -> Projection:
     geographic = db.value("SELECT srtext ~ '^GEOG' OR proj4text ~ 'longlat' FROM spatial_ref_sys WHERE srid = $1", srid)
     return Projection(partial(_transform, srid, 4326), partial(_transform, 4326, srid), bool(geographic))
 

@@ -64,31 +64,31 @@ def past_events(table):
 
 def fitted(events):
     """The two spreads, by maximum likelihood."""
-    countries, logs = np.array([e.country for e in events]), np.array([e.log_theta for e in events])
-    same = countries[:, None] == countries
+    logs = np.array([event.log_theta for event in events])
+    _, member, sizes = np.unique([event.country for event in events], return_inverse=True, return_counts=True)
+    means = np.bincount(member, logs) / sizes
+    within = np.sum((logs - means[member]) ** 2)
 
     def cost(p):
-        covariance = np.exp(2 * p[1]) * same + np.exp(2 * p[2]) * np.eye(len(logs))
-        return (logs - p[0]) @ np.linalg.solve(covariance, logs - p[0]) + np.linalg.slogdet(covariance).logabsdet
+        country, event = np.exp(2 * p[1:])
+        between = country + event / sizes
+        return np.sum((means - p[0]) ** 2 / between + np.log(between) + (sizes - 1) * np.log(event)) + within / event
 
     _, country_sd, event_sd = np.exp(minimize(cost, [logs.mean(), -2, -2], bounds=[(0, 5), (-5, 0), (-5, 0)]).x)
-    return curve.Catalogue(events, round(country_sd, 4), round(event_sd, 4))
+    return curve.Catalogue(events, round(country_sd, 3), round(event_sd, 3))
 
 
-def held_out(table, folds=10):
-    """Scores of the curve, and of one rate for everyone at MMI V or more, on earthquakes that neither has seen."""
+def held_out(table):
+    """Scores of the curve, and of one rate for everyone at MMI V or more, leaving out each earthquake in turn."""
     events, people, hit = past_events(table), table[LEVELS].to_numpy(float), table.hit.to_numpy()
     exposed = table[FELT_STRONGLY].sum(axis=1).to_numpy()
     quantiles = np.array([0.5, 0.1, 0.9])
     ours, constant = np.empty((2, 3, len(events)))
-    for fold in range(folds):
-        seen = np.arange(len(events)) % folds != fold
-        catalogue = fitted([events[i] for i in np.flatnonzero(seen)])
-        constant[:, ~seen] = np.outer(np.exp(np.quantile(np.log(hit / exposed)[seen], quantiles)), exposed[~seen])
-        for i in np.flatnonzero(~seen):
-            found = catalogue.curve(events[i].country)
-            shifts = ndtri(quantiles) * found.level_sd * found.beta
-            ours[:, i] = [total(people[i], np.log(found.theta) - shift) for shift in shifts]
+    for i, event in enumerate(events):
+        found = fitted(events[:i] + events[i + 1 :]).curve(event.country)
+        shifts = ndtri(quantiles) * found.level_sd * found.beta
+        ours[:, i] = [total(people[i], np.log(found.theta) - shift) for shift in shifts]
+        constant[:, i] = exposed[i] * np.exp(np.quantile(np.delete(np.log(hit / exposed), i), quantiles))
     return {"curve": scores.summary(*ours, hit), "constant rate": scores.summary(*constant, hit)}
 
 

@@ -82,7 +82,7 @@ def test_bounds_give_the_ranges_that_rejection_sampling_does(country):
     bounds = {0: prior.counts[0] * 1.3, 1: prior.counts[1], 5: prior.counts[5] * 2}
     found = update(region, prior, reports(region, provisional=bounds))
     modelled, everyone = updating.probit_of(prior.counts, region.people), np.arange(9)
-    covariance = updating.errors_of(region, prior).covariance(everyone, everyone)
+    covariance = updating.errors_of(region, prior, np.zeros(9, bool)).covariance(everyone, everyone)
     draws = region.people * ndtr(np.random.default_rng(1).multivariate_normal(modelled, covariance, 100_000))
     kept = draws[np.all([draws[:, district] >= count for district, count in bounds.items()], axis=0)]
     assert np.array([found.low, found.high]) == pytest.approx(np.quantile(kept, [0.1, 0.9], axis=0), rel=0.12)

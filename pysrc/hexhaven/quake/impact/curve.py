@@ -13,8 +13,8 @@ from scipy.special import ndtr, xlogy
 
 from hexhaven.quake.impact.region import DENSITY, Factors, Floats, Prior, Region
 
-# Near the median of PAGER's fatality curves. Left free, a fit to event totals flattens it, which ranks districts badly.
-BETA = 0.25
+# The median of PAGER's fatality curves. Left free, a fit to event totals flattens it, which ranks districts badly.
+BETA = 0.2
 PACKAGED = "default_curve.json"
 
 

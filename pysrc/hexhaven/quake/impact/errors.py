@@ -15,14 +15,14 @@ class Spreads(NamedTuple):
     """Standard deviations in probits, and the distance over which neighbours' errors are alike."""
 
     slope: float = 0.25  # for each probit that the model puts a district from the typical one
-    nearby: float = 0.4
+    nearby: float = 0.45
     alike: float = 0.25
-    own: float = 0.35
+    own: float = 0.5
     reach_km: float = 40.0
 
 
 # Before any report, the logarithm of each spread is normal around its default.
-_DOUBT = 0.5
+_DOUBT = 0.6
 _MOST_FITTED = 300
 
 
@@ -35,12 +35,14 @@ class Errors:
     position_km: Floats
     traits: Floats
     spreads: Spreads
+    unseen: Floats  # a further variance, where the model has not been fitted to a district's report
 
     def covariance(self, rows: Indices, columns: Indices) -> Floats:
-        return self._combined(self.spreads, self._terms(rows, columns))
+        terms = self._terms(rows, columns)
+        return self._combined(self.spreads, terms) + terms[-1] * self.unseen[columns]
 
     def variance(self, rows: Indices) -> Floats:
-        return self._combined(self.spreads, (self.lever[rows] ** 2, 0.0, 1.0, 1.0))
+        return self._combined(self.spreads, (self.lever[rows] ** 2, 0.0, 1.0, 1.0)) + self.unseen[rows]
 
     def _terms(self, rows: Indices, columns: Indices) -> tuple[Floats, ...]:
         return (

@@ -13,12 +13,15 @@ from hexhaven.model import Progress, silent
 from hexhaven.quake.impact import curve
 from hexhaven.quake.impact.blocks import FOLDS
 from hexhaven.quake.impact.region import DENSITY, SEISMIC, Factors, Floats, Indices, Prior, Region
+from hexhaven.quake.impact.updating import probit_of
 
 UNITS = 8
 STEPS = 200
 LEARNING_RATE = 0.05
-DECAY = 1e-3
-LEAST = 0.25
+DECAY = 0.01
+_LEAST_SLOPE = 0.25  # of the packaged curve's, so that no shaking means nobody hit
+# PGA and PGV restate the intensity. A distance would serve as a coordinate, and let the network learn the map by heart.
+_UNUSED = ("mmi", "mmi_sd", *SEISMIC, "fault_km", "river_km")
 _SAMPLED_PARTS = 3000
 _BATCH = 8192
 
@@ -48,7 +51,7 @@ class RateNetwork:
 
     def prior(self, region: Region) -> Prior:
         probit = self.probit(region.factors)
-        return Prior(probit, region.sums(region.population * ndtr(probit)), curve.new_event_sd())
+        return Prior(probit, region.sums(region.population * ndtr(probit)), curve.new_event_sd(), float(self.weights["unseen_sd"][0]))
 
 
 def _scaled(values: Floats, scaling: dict[str, Floats]) -> Floats:
@@ -80,8 +83,7 @@ def train(
     import torch
 
     districts = np.flatnonzero(fold >= 0)
-    # PGA and PGV restate the intensity, and the distance from the epicentre would let the share fall as it rises.
-    inputs = ["mmi", *(name for name in region.known_factors(fold >= 0) if name not in ("mmi", "mmi_sd", *SEISMIC))]
+    inputs = ["mmi", *(name for name in region.known_factors(fold >= 0) if name not in _UNUSED)]
     parts = _sample(region, districts)
     values = np.column_stack([region.factors[name][parts.ravel()] for name in inputs])
     spread = np.arcsinh(values)
@@ -104,7 +106,7 @@ def train(
         "slope": tensor(np.full((FOLDS, 1), scaling["scale"][0] / curve.BETA)),
         "bias": tensor(level[:, None]),
     }
-    least_slope = float(scaling["scale"][0] / curve.BETA * LEAST)
+    least_slope = float(scaling["scale"][0] / curve.BETA * _LEAST_SLOPE)
 
     def estimated() -> Any:
         return torch.special.ndtr(_members(x, weights, torch.tanh)).reshape(FOLDS, *parts.shape).mean(2) + 1e-9
@@ -120,9 +122,13 @@ def train(
             weights["hidden"][:, 0].clamp_(min=0)
             weights["output"].clamp_(min=0)
             weights["slope"].clamp_(min=least_slope)
+    by_member = people * estimated().detach().numpy()
     held_out = np.full(region.districts, np.nan)
-    held_out[districts] = people * estimated().detach().numpy()[fold[districts], np.arange(len(districts))]
-    return RateNetwork(inputs, scaling | {name: w.detach().numpy() for name, w in weights.items()}), held_out
+    held_out[districts] = by_member[fold[districts], np.arange(len(districts))]
+    misses = (probit_of(by_member + 0.5, people) - probit_of(wanted + 0.5, people)) ** 2
+    learnt = {name: weight.detach().numpy() for name, weight in weights.items()}
+    learnt["unseen_sd"] = np.sqrt([max(misses[~seen].mean() - misses[seen].mean(), 0.0)])
+    return RateNetwork(inputs, scaling | learnt), held_out
 
 
 class _Adam:

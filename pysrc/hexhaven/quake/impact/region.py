@@ -105,3 +105,4 @@ class Prior:
     probit: Floats  # by part
     counts: Floats  # by district
     level_sd: float  # of the error in the probit that all districts share
+    unseen_sd: float = 0.0  # of the further error in a district that the model was not fitted to

@@ -12,6 +12,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from hexhaven.errors import TooLarge
 from hexhaven.model import Progress, silent
+from hexhaven.quake.impact.curve import BETA
 from hexhaven.quake.impact.errors import Errors, Spreads
 from hexhaven.quake.impact.region import DENSITY, Flags, Floats, Indices, Prior, Region
 
@@ -22,6 +23,7 @@ TRAITS = (DENSITY, "slope_deg", "elevation_m")
 # A report of everyone, or of more than the census, has no probit: it counts as this share.
 _FULLEST = 0.97
 _LOWEST_PROBIT = -6.0
+_SHARED_SHAKING = 0.3
 _DRAWS = 2000
 _MOST_DRAWN = 1000
 _BATCH = 1000
@@ -71,48 +73,56 @@ def update(
             f"{len(exact) + len(bounded)} districts have reports, and the limit is {MOST_REPORTS}",
             hint="Assess a study of larger districts, or of a part of the area.",
         )
-    errors = errors_of(region, prior)
+    errors = errors_of(region, prior, reports.final)
     if len(exact) > 1:
         errors = replace(errors, spreads=errors.likeliest(exact, residual[exact], progress))
     belief = _Belief(errors, exact, bounded, np.where(reports.final[bounded], -1.0, 1.0), residual, progress)
 
-    unsettled = np.flatnonzero(~reports.final)
-    floor, room = counts[unsettled], people[unsettled]
-    mean, sd, cut = belief.marginals(unsettled)
+    mean, sd, cut = belief.marginals(np.flatnonzero(~reports.final))
 
     def quantile(level: float) -> Floats:
         normal = -ndtri_exp(np.log1p(-level) + log_ndtr(-cut))
-        return np.maximum(room * ndtr(modelled[unsettled] + mean + sd * normal), floor)
+        return np.where(reports.final, counts, np.maximum(people * ndtr(modelled + mean + sd * normal), counts))
 
-    hit, low, high = counts.copy(), counts.copy(), counts.copy()
-    hit[unsettled], low[unsettled], high[unsettled] = map(quantile, (0.5, *RANGE))
-    if not len(exact) + len(bounded):
-        hit[unsettled] = np.maximum(np.minimum(prior.counts[unsettled], room), floor)
-        low, high = np.minimum(low, hit), np.maximum(high, hit)
-
-    # The districts with the widest ranges are drawn together. The rest are taken to move as one, which errs wide.
+    low, hit, high = map(quantile, (RANGE[0], 0.5, RANGE[1]))
     summed = np.arange(region.districts) if counted is None else np.flatnonzero(counted)
+    # The districts with the widest ranges are drawn together. The rest are taken to move as one, which errs wide.
     summed = summed[np.argsort((low - high)[summed], kind="stable")]
     drawn, rest = np.split(summed, [min(_MOST_DRAWN, (low < high)[summed].sum())])
     draws = np.maximum(people[drawn] * ndtr(modelled[drawn] + belief.draws(drawn)), counts[drawn]).sum(axis=1)
-    total_low, total_high = np.quantile(draws, RANGE) + np.array([low[rest].sum(), high[rest].sum()])
+    total_low, middle, total_high = (
+        np.quantile(draws, level) + ends[rest].sum() for level, ends in ((RANGE[0], low), (0.5, hit), (RANGE[1], high))
+    )
+    if len(exact):
+        # Errors are skewed, so districts' medians sum to less than the total's. One common quantile closes the gap
+        # at the least cost in absolute error. It is applied as far as the total rests on estimates.
+        levels = np.linspace(0.2, 0.8, 13)
+        level = np.interp(middle, [quantile(level)[summed].sum() for level in levels], levels)
+        hit = quantile(0.5 + (level - 0.5) * (1 - counts[summed] @ reports.final[summed] / max(middle, 1e-9)))
+    elif not len(bounded):
+        hit = np.where(reports.final, counts, np.maximum(np.minimum(prior.counts, people), counts))
+        low, high = np.minimum(low, hit), np.maximum(high, hit)
     total = hit[summed].sum()
     return Estimate(hit, low, high, total, min(total_low, total), max(total_high, total), errors.spreads.own)
 
 
-def errors_of(region: Region, prior: Prior) -> Errors:
+def errors_of(region: Region, prior: Prior, final: Flags) -> Errors:
     modelled, weight = probit_of(prior.counts, region.people), prior.counts + 1e-9
     traits = [np.zeros(region.districts)]
     for name in TRAITS:
         if name in region.factors and not np.isnan(values := region.factors[name]).all():
             means = region.means(np.arcsinh(values), region.weight)
             traits.append(np.nan_to_num((means - np.nanmean(means)) / (np.nanstd(means) + 1e-9)) / 2)
+    # Doubt about the shaking, as the packaged curve would pass it on. A part of it is shared by the whole earthquake.
+    shaking = region.means(region.factors.get("mmi_sd", 0.0) / region.factors["mmi"], region.weight) / BETA
+    doubt = weight @ np.nan_to_num(shaking) ** 2 / weight.sum()
     return Errors(
-        prior.level_sd,
+        np.sqrt(prior.level_sd**2 + _SHARED_SHAKING * doubt),
         modelled - weight @ modelled / weight.sum(),
         region.centres_of_people,
         np.column_stack(traits),
-        Spreads(),
+        Spreads(nearby=np.sqrt(Spreads().nearby ** 2 + (1 - _SHARED_SHAKING) * doubt)),
+        prior.unseen_sd**2 * ~final,
     )
 
 
@@ -138,8 +148,9 @@ class _Belief:
         return solve_triangular(self._root, self._errors.covariance(self._seen, rows), lower=True)
 
     def marginals(self, rows: Indices) -> Floats:
-        """Each error as a normal's mean and deviation, and the deviations above the mean at which a bound cuts it."""
-        found = np.full((3, len(self._errors.lever)), -np.inf)
+        """By district, for these: its error's mean and deviation, and the deviations up at which a bound cuts it."""
+        found = np.zeros((3, len(self._errors.lever)))
+        found[2] = -np.inf
         for start in range(0, len(rows), _BATCH):
             self._progress("updating districts", start, len(rows))
             some = rows[start : start + _BATCH]
@@ -147,7 +158,7 @@ class _Belief:
             found[0, some] = self._white @ explained
             found[1, some] = np.sqrt(np.maximum(self._errors.variance(some) - (explained**2).sum(axis=0), 0))
         found[:, self._bounded] = self._cavity
-        return found[:, rows]
+        return found
 
     def draws(self, rows: Indices) -> Floats:
         explained = self._explained(rows)

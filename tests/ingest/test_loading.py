@@ -77,6 +77,15 @@ def test_swapped_axes_are_found_out_from_the_study(folder, load, refusal):
     assert "axes swapped" in refusal(load, '[faults]\nfile = "faults.geojson"')
 
 
+def test_swapped_axes_are_found_out_where_some_rows_still_fall_in_the_study(folder, load, refusal):
+    folder.districts(west=139.6, south=35.66)
+    # Japan's plane grids call the northing X. The last row alone is the other way round.
+    folder.text("shelters.csv", "X,Y\n" + "-36500,-20000\n" * 4 + "-24000,-31000\n")
+    table = SHELTERS + 'crs = "EPSG:6677"\n'
+    assert "axes swapped" in refusal(load, table)
+    assert load(table + 'x = "Y"\ny = "X"').changed
+
+
 def test_users_views_follow_a_reload_even_with_other_columns(folder, load, db, refusal):
     pois = '[pois]\nfile = "pois.csv"'
     folder.text("pois.csv", "class,lon,lat,phone\nschool,24.94,60.17,1\n")

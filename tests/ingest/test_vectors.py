@@ -4,6 +4,7 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import pyogrio
 import pytest
 import shapely
 
@@ -109,3 +110,32 @@ def test_a_spatial_index_gives_the_rows_of_a_full_read(tmp_path, monkeypatch, re
     assert rows(121.51, 25.05, 121.6, 25.1) == whole
     assert [row["source_row"] for row in whole] == [2]
     assert "nothing in or near the study" in refusal(rows, 120, 23, 120.1, 23.1)
+
+
+def test_a_zip_made_on_windows_in_japan_is_read(tmp_path, shelters):
+    write(tmp_path / "a.shp")
+    with zipfile.ZipFile(tmp_path / "made.zip", "w") as archive:
+        for part in tmp_path.glob("a.*"):
+            archive.write(part, "folder/@@@@@@" + part.suffix.upper())
+    content = (tmp_path / "made.zip").read_bytes().replace(b"@@@@@@", "避難所".encode("cp932"))
+    (tmp_path / "made.zip").write_bytes(content)
+    check(shelters(tmp_path / "made.zip", **KEYS))
+
+
+def test_a_row_number_can_be_the_id_and_mixed_properties_keep_their_text(folder, shelters):
+    assert shelters(write(folder.path / "a.gpkg"), name="fid").columns["name"].tolist() == [1, 2]
+    mixed = [{"id": 7, "code": "01", "capacity": "1,200"}, {"id": 7, "code": 2, "capacity": 30, "tags": {"a": [1]}}]
+    rows = shelters(folder.geojson("a.geojson", *(("POINT(1 2)", row) for row in mixed)), name="id", district="code")
+    assert {key: values.tolist() for key, values in rows.columns.items()} == {
+        "name": [7, 7],
+        "district": ["01", "2"],
+        "capacity": [1200, 30],
+    }
+
+
+def test_curves_become_straight_pieces(folder, load, db):
+    circle = "MULTISURFACE(CURVEPOLYGON(CIRCULARSTRING(24.94 60.17, 24.942 60.17, 24.94 60.17)))"
+    wkb = np.array([db.value("SELECT ST_AsBinary(%s::geometry)", circle)], object)
+    pyogrio.raw.write(folder.path / "a.gpkg", wkb, [], [], geometry_type="Unknown", crs="EPSG:4326")
+    load('[hazards]\nfile = "a.gpkg"')
+    assert db.value("SELECT ST_Area(geom) FROM town.layer_hazards") == pytest.approx(np.pi * 1e-6, rel=0.01)

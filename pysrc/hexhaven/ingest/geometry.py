@@ -50,7 +50,10 @@ class Placer:
         is_wkb = encoded.type == pa.binary()
         parse = shapely.from_wkb if is_wkb else shapely.from_wkt
         values = encoded.to_numpy(zero_copy_only=False)
-        shapes = parse(values, on_invalid="ignore")
+        try:
+            shapes = parse(values, on_invalid="ignore")
+        except NotImplementedError:
+            raise BadData(f"{self.label} has curved geometry", hint="Export it as a GeoPackage.") from None
         mended = shapely.is_missing(shapes) & encoded.is_valid().to_numpy(zero_copy_only=False)
         shapes[mended] = parse(values[mended], on_invalid="fix")
         raw_bounds = shapely.bounds(shapes).T
@@ -73,7 +76,7 @@ class Placer:
         self.low = np.fmin(self.low, np.fmin.reduce(raw[:2], axis=1, initial=np.inf))
         self.high = np.fmax(self.high, np.fmax.reduce(raw[2:], axis=1, initial=-np.inf))
         self.near += int((self.region.touches(placed.bounds) & possible).sum()) if self.region else 0
-        if self.impossible or (self.region and not self.near):
+        if self.impossible or (self.region and 2 * self.near < self.placed):
             swapped = np.array([*self._degrees(raw[1], raw[0]), *self._degrees(raw[3], raw[2])])
             self.possible_if_swapped += int(_on_earth(swapped).sum())
             self.near_if_swapped += int(self.region.touches(swapped).sum()) if self.region else 0
@@ -89,7 +92,9 @@ class Placer:
         found = f"Its coordinates run over {places.describe((*self.low, *self.high))}."
         mostly_impossible = 2 * self.impossible > self.placed
         missed = self.region is not None and not self.near
-        if (missed and self.near_if_swapped) or (mostly_impossible and 2 * self.possible_if_swapped > self.placed):
+        # Near a grid's origin, a few swapped rows land in the study all the same.
+        fits_if_swapped = self.near_if_swapped > (0 if missed else max(2 * self.near, self.placed / 2))
+        if fits_if_swapped or (mostly_impossible and 2 * self.possible_if_swapped > self.placed):
             raise BadData(
                 f"{self.label} has its axes swapped",
                 detail=found,

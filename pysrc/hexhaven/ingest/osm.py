@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import osmium
@@ -21,8 +21,9 @@ from hexhaven.ingest.records import Batch
 from hexhaven.ingest.store import RowWriter, Stored
 from hexhaven.model import Progress
 
-# A role, its row (OSM id, type, name, the role's columns, WKB), and what is wrong with it. With no WKB it is left out.
-Found = tuple[str, tuple[Any, ...], str | None]
+# A role, its row (OSM id, type, name, the role's columns, WKB), and what was done about a fault of it.
+Fault = tuple[Literal["repaired", "left out"], str] | None
+Found = tuple[str, tuple[Any, ...], Fault]
 
 # Past this size the nodes' positions, at about twice the file's size, are kept on disk.
 _IN_MEMORY_BYTES = 200 * 2**20
@@ -77,11 +78,11 @@ def _batch(role: str, found: list[Found], placer: Placer, region: Region) -> Bat
     bounds = placer.shapes(table["geom"].combine_chunks()).bounds
     # A far river can still be the nearest.
     keep = ~np.isnan(bounds[0]) if role == "rivers" else region.touches(bounds)
-    issues = [
-        Issue(row[0], "repaired" if row[-1] else "left out", f"{row[1]} {row[0]}: {problem}", row[-1])
-        for (_, row, problem), kept in zip(found, keep, strict=True)
-        if problem and (kept or not row[-1])
-    ]
+    issues = []
+    for n, (_, row, fault) in enumerate(found):
+        if fault and (keep[n] or row[-1] is None):
+            issues.append(Issue(row[0], fault[0], f"{row[1]} {row[0]}: {fault[1]}", row[-1]))
+            keep[n] &= fault[0] == "repaired"
     return Batch(table.filter(keep), issues)
 
 
@@ -107,8 +108,8 @@ def _objects(path: Path, classified: Container[str]) -> Iterator[Found]:
                 elif kind == "w":
                     yield from _way(item, tags, roles, factory)
                 elif kind == "r" and tags.get("type") == "multipolygon":
-                    problem = "its rings are broken, or not all in the extract"
-                    unassembled.setdefault(item.id, list(_rows(roles, item.id, "relation", tags, None, problem)))
+                    fault: Fault = ("left out", "its rings are broken, or not all in the extract")
+                    unassembled.setdefault(item.id, list(_rows(roles, item.id, "relation", tags, None, fault)))
                 elif kind == "a" and item.num_rings()[0]:
                     unassembled[item.orig_id()] = []
                     wkb = bytes.fromhex(factory.create_multipolygon(item))
@@ -125,9 +126,9 @@ def _rows(
     kind: str,
     tags: osm_tags.Tags,
     wkb: bytes | None,
-    problem: str | None = None,
+    fault: Fault = None,
 ) -> Iterator[Found]:
-    return ((role, (number, kind, tags.get("name"), *values, wkb), problem) for role, values in roles)
+    return ((role, (number, kind, tags.get("name"), *values, wkb), fault) for role, values in roles)
 
 
 def _way(way: Any, tags: osm_tags.Tags, roles: list[tuple[str, tuple[Any, ...]]], factory: Any) -> Iterator[Found]:
@@ -141,11 +142,13 @@ def _way(way: Any, tags: osm_tags.Tags, roles: list[tuple[str, tuple[Any, ...]]]
         line, problem = _known_parts(way), _CUT
     except RuntimeError:
         line, problem = None, "it has no length"
-    yield from _rows(lines, way.id, "way", tags, line, problem)
+    yield from _rows(
+        lines, way.id, "way", tags, line, ("repaired" if line else "left out", problem) if problem else None
+    )
     if line and not problem and way.is_closed() and int.from_bytes(line[5:9], "little") >= 4:
         yield from _rows(roles, way.id, "way", tags, _POLYGON_OF_ONE_RING + line[5:])
     else:
-        yield from _rows(roles, way.id, "way", tags, None, problem or "it is not closed")
+        yield from _rows(roles, way.id, "way", tags, line, ("left out", problem or "it is not closed"))
 
 
 def _known_parts(way: Any) -> bytes | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hexhaven.errors import BadData
 from hexhaven.ingest import files, places
@@ -20,6 +21,7 @@ from hexhaven.ingest.source import Source
 
 # The first feature's id in the formats that have a spatial index. In the others, features are counted.
 _FIRST_ID = {"GPKG": 1, "OpenFileGDB": 1, "ESRI Shapefile": 0, "FlatGeobuf": 0}
+_CURVE_TYPES = range(8, 13)
 # Smaller files are read whole, so that rows with no geometry are seen and listed.
 _INDEXED_FROM_ROWS = 250_000
 
@@ -60,6 +62,9 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
     if not info["features"]:
         raise BadData(f"{source.label} has no rows", hint="Export it again, or leave it out.")
     fields = [str(name) for name in info["fields"]]
+    # A table's own row number is a column only if a key names it, or else no two records would be identical.
+    id_column = info["fid_column"].casefold()
+    with_ids = id_column not in map(str.casefold, fields) and id_column in map(str.casefold, source.columns().values())
     first_id = _FIRST_ID.get(info["driver"])
     has_geometry = info["geometry_type"] is not None
 
@@ -76,16 +81,20 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
                 for batch in reader:
                     ids, *columns = batch.columns
                     wkb = _plain(columns.pop()) if has_geometry else None
+                    if wkb is not None and _has_curves(wkb):
+                        # GDAL's Arrow stream keeps arcs, and this slower way turns them into straight pieces.
+                        straight = pyogrio.raw.read(address, fids=ids.to_numpy(), columns=[], **options)[2]
+                        wkb = pa.array(straight, pa.binary())
                     if not _is_text(columns):
                         raise files.undecodable(path, source.encoding)
                     rows = np.arange(len(ids)) + count if box is None else ids.to_numpy() - first_id
                     count += len(ids)
-                    yield Raw(rows + 1, columns, wkb)
+                    yield Raw(rows + 1, columns + [ids] * with_ids, wkb)
         # A shapefile's count takes in rows that are marked as deleted.
         if box is None and count < info["features"] and not is_shapefile:
             raise files.damaged(path, f"Only {count:,} of its {info['features']:,} features are there.")
 
-    return Dataset([[name] for name in fields], batches, has_geometry, info["crs"], typed=True)
+    return Dataset([[name] for name in fields + [id_column] * with_ids], batches, has_geometry, info["crs"], typed=True)
 
 
 def _check_whole(path: Path, member: str | None) -> None:
@@ -108,6 +117,11 @@ def _check_whole(path: Path, member: str | None) -> None:
 
 def _plain(column: pa.Array) -> pa.Array:
     return (column.storage if isinstance(column, pa.ExtensionArray) else column).cast(pa.binary())
+
+
+def _has_curves(wkb: pa.Array) -> bool:
+    types = pc.binary_slice(wkb, 1, 3).unique().drop_null().to_pylist()
+    return any(int.from_bytes(code, "little") % 1000 in _CURVE_TYPES for code in types)
 
 
 def _is_text(columns: list[pa.Array]) -> bool:

@@ -70,7 +70,7 @@ def clip(work: Floats, start: int, end: int, free: int, a: float, b: float, c: f
 
 @njit(error_model="numpy")
 def _area_m2(ring: Floats, start: int, end: int) -> float:
-    """A ring's area, positive if anticlockwise: a fan of solid angles, each times the ellipsoid's radii of curvature."""
+    """A ring's area, positive if anticlockwise: a fan of solid angles, each times the two radii of curvature."""
     total = ax = ay = az = bx = by = bz = 0.0
     for n in range(start, end):
         scale = 1 / np.sqrt(_dot(ring, n, ring, n))

@@ -58,7 +58,7 @@ def spacing(resolution: int) -> float:
 
 
 def longest_edge_m(resolution: int) -> float:
-    """How long an edge may be for its great circle to stay within about a ten-thousandth of a cell of any map's line."""
+    """How long an edge may be for its great circle to stay within a ten-thousandth of a cell of its line on a map."""
     return float(np.clip(earth.MEAN_RADIUS_M * np.sqrt(2e-4 * spacing(resolution)), 50, 10_000))
 
 

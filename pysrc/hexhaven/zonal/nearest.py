@@ -18,7 +18,7 @@ LONGEST_EDGE_M = 500.0
 _DOT_M = 0.01
 _PLACES_A_STEP = 20_000
 _LEAF = 8
-_SPREAD_BITS = sum((np.arange(1 << 16) >> bit & 1) << 2 * bit for bit in range(16))
+_SPREAD_BITS = np.sum([(np.arange(1 << 16) >> bit & 1) << 2 * bit for bit in range(16)], axis=0)
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ class Paths:
         """With edges so short that great circles follow them. Every polygon then lies within a hemisphere."""
         if len(self.points) == len(self.rows):
             return self
-        paths = self._in_octants() if np.ptp(self.points, axis=0).max() > _WIDEST_DEGREES else self
+        paths = self._in_octants() if max(map(np.ptp, self.points.T)) > _WIDEST_DEGREES else self
         return Paths(*densify(paths.points, paths.starts, longest_m / earth.DEGREE_M), paths.rows, paths.kinds)
 
     def _in_octants(self) -> "Paths":
@@ -172,10 +172,10 @@ class Paths:
                 yield Pieces(lines.rows[paths], keys, lengths)
         if len(polygons.rows):
             sides = lattice.SIDES if fence is None else np.hstack([lattice.SIDES, np.tile(fence, (len(frames), 1, 1))])
-            for shells, *rest in clipping.cut_polygons(
+            for shells, keys, areas, vertices, starts in clipping.cut_polygons(
                 polygons.places, polygons.starts, polygons.kinds, polygons._signed_sizes, frames, sides, size, outlines
             ):
-                yield Pieces(polygons.rows[shells], *rest)
+                yield Pieces(polygons.rows[shells], keys, areas, vertices, starts)
 
 
 def _in_octant(ring: Floats, west: float, south: float) -> Floats:

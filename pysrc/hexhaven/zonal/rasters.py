@@ -44,8 +44,8 @@ def _with_gaps(stored: np.ndarray, nodata: np.number | None) -> Floats:
     lowest = np.fmin.reduce(values)
     if lowest < -1e30 or (nodata is None and lowest in _USUAL_NODATA):
         raise BadData(
-            f"the raster holds {lowest:g}, which is not tagged as its nodata value",
-            detail="It would be taken as a negative count or height.",
+            f"the raster holds {lowest:g}, which would be read as a negative count or height",
+            detail="That usually means no data, but it is not the band's nodata value.",
             hint=f"Tag it with ST_SetBandNoDataValue(rast, {lowest:g}).",
         )
     return values

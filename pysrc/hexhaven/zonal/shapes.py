@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from hexhaven.zonal.totals import Totals
 
 # A polygon or line smaller than this, in square metres or metres, is taken as a point.
 _SMALLEST = 1e-3
+_MOST_CHUNKS_HELD = 50
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def share_out(
     With `keep`, only the keys that it picks get a share, and between them they get it all.
     """
     paths = target.traced(batch.paths.only(~np.isnan(batch.values[batch.paths.rows])).principal())
-    sizes = np.bincount(paths.rows, paths.sizes, len(batch.values))
+    sizes = np.bincount(paths.rows, paths.sizes, len(batch.values)).astype(np.float64)
     tiny = sizes[paths.rows] < _SMALLEST
     parts = [paths.only(~tiny), paths.only(tiny).centroids()]
     sizes = np.where(sizes < _SMALLEST, 1.0, sizes)
@@ -74,8 +76,12 @@ def share_out(
             kept = (pieces.sizes != 0) & (True if keep is None else keep(pieces.keys))
             yield Pieces(pieces.rows[kept], pieces.keys[kept], pieces.sizes[kept])
 
-    wholes = sizes if keep is None else sum((np.bincount(p.rows, p.sizes, len(sizes)) for p in cut()), 0 * sizes)
-    for pieces in cut():
+    wholes, chunks = sizes, cut()
+    if keep is not None:
+        held = list(islice(chunks, _MOST_CHUNKS_HELD))
+        wholes = sum((np.bincount(p.rows, p.sizes, len(sizes)) for p in chain(held, chunks)), 0 * sizes)
+        chunks = iter(held) if len(held) < _MOST_CHUNKS_HELD else cut()
+    for pieces in chunks:
         values = batch.values[pieces.rows]
         moments = values * pieces.sizes
         figures = {"size": pieces.sizes, "total": moments / wholes[pieces.rows], "moment": moments}

@@ -10,7 +10,7 @@ from hexhaven.pl.layers import catalog
 from hexhaven.pl.studies import Study
 
 POI_CLASSES = ("residential", "commerce", "industry", "government", "company", "hazardous", "evacuation", "park")
-_NEAR_POIS = ("school", "community_centre")
+_NEAR_POIS = ["school", "community_centre"]
 _NEAR_M = 1000
 _SAMPLE_REACH_M = 50_000
 
@@ -76,7 +76,7 @@ def _standard(study: Study) -> Iterator[Group]:
     )
     yield buildings.group(
         "buildings",
-        buildings.call("hex_point_stats", "sum(count) AS n, min(mean) AS height", "value => 'height_m'"),
+        buildings.call("hex_point_stats", "sum(count)::float8 AS n, min(mean) AS height", "value => 'height_m'"),
         Feature("buildings_per_km2", f"{buildings.count('@.n')} / c.area_km2", "Buildings, by their centroids."),
         Feature("building_height_m", "@.height", "The mean of the heights that are known."),
     )
@@ -93,7 +93,7 @@ def _standard(study: Study) -> Iterator[Group]:
         Feature("slope_deg", "@.mean", "Mean slope."),
         Feature("slope_sd_deg", "@.sd", "Standard deviation of slope, by area."),
     )
-    yield pois.densities("pois", "class", list(POI_CLASSES))
+    yield _pois(study, pois)
     for role, name in ("faults", "fault_km"), ("rivers", "river_km"):
         lines = _Layer(study, role)
         comment = f"From the cell's centre to the nearest {role[:-1]}."
@@ -108,27 +108,44 @@ def _standard(study: Study) -> Iterator[Group]:
         measure = _Layer(study, role)
         if measure.present or role != "vs30":
             yield measure.group(role, measure.means(), Feature(name, "@.mean", comment))
-    if pois.present:
-        yield from _finer_pois(study, pois)
 
 
-def _finer_pois(study: Study, pois: "_Layer") -> Iterator[Group]:
-    found = db.rows("SELECT DISTINCT subclass FROM hexhaven._classes($1, 'pois') WHERE subclass <> ''", study.name)
-    yield pois.densities("finer_pois", "subclass", sorted({row["subclass"] for row in found} - set(POI_CLASSES)))
-    yield pois.group(
-        "near_pois",
-        pois.call(
-            "hex_distance",
-            ", ".join(f"min(distance_m) FILTER (WHERE class = '{name}') AS {name}" for name in _NEAR_POIS),
-            f"class => 'subclass', classes => ARRAY{list(_NEAR_POIS)}, within_m => {_NEAR_M}",
+def _pois(study: Study, pois: "_Layer") -> Group:
+    mapped = db.rows("SELECT DISTINCT subclass FROM hexhaven._classes($1, 'pois') WHERE subclass <> ''", study.name)
+    subclasses = sorted({row["subclass"] for row in mapped} - set(POI_CLASSES)) if pois.present else []
+    counted = dict.fromkeys(POI_CLASSES, "class") | dict.fromkeys(subclasses, "subclass")
+    near = _NEAR_POIS if pois.present else []
+    figures = [f"sum(count::float8) FILTER (WHERE {column} = '{name}') AS n_{name}" for name, column in counted.items()]
+    figures += [f"min(distance_m) FILTER (WHERE subclass = '{name}') AS m_{name}" for name in near]
+    separator = ",\n            "
+    rows = f"""
+        SELECT cell::bigint AS id, {separator.join(figures)}
+        FROM (
+            SELECT cell, (class::text[])[1] AS class, (class::text[])[2] AS subclass, count, NULL::float8 AS distance_m
+            FROM {pois.function("hex_point_stats", "class => 'class, subclass'")}
+            UNION ALL SELECT cell, NULL, class, NULL, distance_m
+            FROM {pois.function("hex_distance", f"class => 'subclass', classes => ARRAY{near}, within_m => {_NEAR_M}")}
+            UNION ALL SELECT cell, NULL, NULL, 0, NULL FROM {study.relation("cells")} AS c WHERE {pois.reaches}
+            OFFSET 0
+        ) AS found GROUP BY 1 HAVING count(count) > 0"""
+    return pois.group(
+        "pois",
+        rows,
+        *(
+            Feature(
+                f"poi_{name}_per_km2",
+                f"CASE WHEN @.id IS NOT NULL THEN coalesce(@.n_{name}, 0) / c.area_km2 END",
+                f"Points of interest of the {column} {name}.",
+            )
+            for name, column in counted.items()
         ),
         *(
             Feature(
                 f"{name}_km",
-                f"CASE WHEN {pois.reaches} THEN least(@.{name}, {_NEAR_M}) / 1000 END",
+                f"CASE WHEN @.id IS NOT NULL THEN least(@.m_{name}, {_NEAR_M}) / 1000 END",
                 f"From the cell's centre to the nearest {name.replace('_', ' ')}, up to {_NEAR_M} m.",
             )
-            for name in _NEAR_POIS
+            for name in near
         ),
     )
 
@@ -159,19 +176,6 @@ class _Layer:
     def count(self, figure: str) -> str:
         """Nothing found is 0 where the layer reaches, and unknown elsewhere."""
         return f"coalesce({figure}, CASE WHEN {self.reaches} THEN 0 END)"
-
-    def densities(self, group: str, column: str, names: list[str]) -> Group:
-        counts = [f"sum(count) FILTER (WHERE class = {db.literal(name)}) AS {db.ident(name)}" for name in names]
-        features = [
-            Feature(
-                f"poi_{name}_per_km2",
-                f"coalesce(@.{db.ident(name)}, CASE WHEN @.id IS NOT NULL OR {self.reaches} THEN 0 END) / c.area_km2",
-                f"Points of interest of the {column} {name}.",
-            )
-            for name in names
-        ]
-        rows = self.call("hex_point_stats", ", ".join(counts or ["0"]), f"class => '{column}'")
-        return self.group(group, rows, *features)
 
     def dimension(self) -> int | None:
         """Of its first geometry."""

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from hexhaven.pl import db, issues, layers, studies
+from hexhaven.pl.layers import placing
 from hexhaven.pl.studies import Study
 
-# A census area with this much of itself in one district is that district's.
+# A census area is wholly a district's if it has this much of itself there, or sticks out by less than about 10 m.
 _NEARLY_ALL = 0.95
-# If no more than this share of the people live in areas that straddle districts, the areas nest in the districts, and
-# the rest is a difference of outlines. An area then goes whole to the district that has most of it.
+_SLACK_DEGREES = 1e-4
+# If no more than this share of the people are in areas that straddle districts or lie in holes between them, the areas
+# nest in the districts, and the rest is a difference of outlines. Those areas go whole to their main district too.
 _STRADDLING = 0.005
-# A hole among the districts that is smaller than this share of them is a flaw in their outlines.
-_GAP = 0.001
+_FRESH = "pg_temp.hexhaven_people"
 
 
 def holds_rasters(study: Study, view: str) -> bool:
@@ -29,50 +30,66 @@ def counted(name: str) -> Iterator[db.Row]:
     grid = cells.Cells(None, name)
     if holds_rasters(study, "layer_population"):
         return people.from_raster(study, grid)
-    return people.from_shapes(f"{_placed(study)} SELECT geom, people, district_id FROM placed", grid)
+    return people.from_shapes(_placed(study), grid)
+
+
+def _judged(study: Study) -> str:
+    """A WITH clause. `judged` has each row of the source and whether it stays whole; `overlap` cuts up the doubtful."""
+    districts = study.relation("districts")
+    # Pairs are sorted by district, so that PostGIS prepares each outline once.
+    return f"""
+        WITH source AS MATERIALIZED (
+            SELECT row_number() OVER () AS n, geom, value AS people, ST_PointOnSurface(geom) AS inner_point
+            FROM {study.relation("layer_population")} WHERE value IS NOT NULL
+        ), pair AS MATERIALIZED (
+            SELECT d.district_id, s.* FROM source AS s JOIN {districts} AS d ON d.geom && s.geom ORDER BY d.district_id
+        ), clear AS MATERIALIZED (
+            SELECT n, min(d.district_id) AS district_id FROM pair JOIN (
+                SELECT district_id, geom, ST_Buffer(geom, {_SLACK_DEGREES}, 1) AS grown FROM {districts} OFFSET 0
+            ) AS d ON d.district_id = pair.district_id
+            WHERE CASE WHEN ST_Intersects(d.geom, inner_point) THEN ST_ContainsProperly(grown, pair.geom) END GROUP BY n
+        ), overlap AS MATERIALIZED (
+            SELECT n, district_id, part, coalesce(ST_Area(part) / nullif(ST_Area(geom), 0),
+                ST_NPoints(part)::float8 / ST_NPoints(geom)) AS share
+            FROM (
+                SELECT pair.*, ST_CollectionExtract(ST_Intersection(d.geom, pair.geom), ST_Dimension(pair.geom) + 1)
+                FROM (SELECT * FROM pair WHERE NOT EXISTS (SELECT FROM clear WHERE clear.n = pair.n) OFFSET 0) AS pair
+                JOIN {districts} AS d ON d.district_id = pair.district_id AND ST_Intersects(d.geom, pair.geom) OFFSET 0
+            ) AS o (district_id, n, geom, people, inner_point, part) WHERE NOT ST_IsEmpty(part)
+        ), main AS (
+            SELECT n, district_id, 1 AS share, 1 AS inside FROM clear
+            UNION ALL (
+                SELECT DISTINCT ON (n) n, district_id, share, sum(share) OVER (PARTITION BY n)
+                FROM overlap ORDER BY n, share DESC, district_id
+            )
+        ), measured AS (
+            SELECT source.*, district_id, coalesce(share, 0) AS share, coalesce(inside, 0) AS inside,
+                coalesce(inside, 0) < 0.5 AND ST_Intersects((
+                    SELECT ST_Collect(hole.geom) FROM ST_Dump({placing.area(study)}) AS island,
+                        ST_DumpRings(island.geom) AS hole WHERE hole.path[1] > 0
+                ), geom) IS TRUE AS in_hole
+            FROM source LEFT JOIN main ON main.n = source.n
+        ), judged AS MATERIALIZED (
+            SELECT *, share >= {_NEARLY_ALL} OR (inside >= 0.5 OR in_hole) AND (
+                sum(people) FILTER (WHERE share < {_NEARLY_ALL} AND (inside > 0.1 OR in_hole)) OVER ()
+                <= {_STRADDLING} * sum(people) FILTER (WHERE share >= {_NEARLY_ALL}) OVER ()
+            ) IS TRUE AS whole
+            FROM measured
+        )"""
 
 
 def _placed(study: Study) -> str:
-    """A WITH clause whose `placed` has each district's part of each row of the source."""
-    return f"""
-        WITH source AS MATERIALIZED (
-            SELECT row_number() OVER () AS n, geom, value AS people, ST_Area(geom) AS area,
-                ST_PointOnSurface(geom) AS inner_point
-            FROM {study.relation("layer_population")} WHERE value IS NOT NULL
-        ), overlap AS MATERIALIZED (
-            SELECT n, district_id, part, CASE WHEN area > 0 THEN ST_Area(part) / area ELSE 1 END AS share
-            FROM (
-                SELECT s.n, s.area, d.district_id, CASE WHEN ST_Covers(d.geom, s.geom) THEN s.geom
-                    ELSE ST_CollectionExtract(ST_Intersection(d.geom, s.geom), ST_Dimension(s.geom) + 1) END AS part
-                FROM {study.relation("districts")} AS d,
-                    LATERAL (SELECT * FROM source WHERE source.geom && d.geom OFFSET 0) AS s
-                OFFSET 0
-            ) AS o WHERE NOT ST_IsEmpty(part)
-        ), main AS (
-            SELECT DISTINCT ON (n) n, district_id, share, sum(share) OVER (PARTITION BY n) AS inside
-            FROM overlap ORDER BY n, share DESC, district_id
-        ), gaps AS (
-            SELECT ST_Collect(hole.geom) AS gaps
-            FROM hexhaven._studies AS s, ST_Dump(s.area) AS island, ST_DumpRings(island.geom) AS hole
-            WHERE s.id = {study.id} AND hole.path[1] > 0 AND ST_Area(hole.geom) < {_GAP} * ST_Area(s.area)
-        ), judged AS MATERIALIZED (
-            SELECT source.*, district_id, share, coalesce(inside, 0) AS inside, coalesce(share >= {_NEARLY_ALL}
-                OR inside >= 0.5 AND sum(people) FILTER (WHERE inside > 0.1 AND share < {_NEARLY_ALL}) OVER ()
-                    <= {_STRADDLING} * sum(people) FILTER (WHERE share >= {_NEARLY_ALL}) OVER (), false)
-                OR coalesce(inside, 0) < {_NEARLY_ALL} AND ST_Intersects((SELECT gaps FROM gaps), inner_point) IS TRUE
-                AS whole
-            FROM source LEFT JOIN main ON main.n = source.n
-        ), placed AS (
-            SELECT geom, people, district_id FROM judged WHERE whole AND district_id IS NOT NULL
-            UNION ALL
-            SELECT nearest.geom, people, nearest.district_id FROM judged, LATERAL (
-                SELECT ST_ClosestPoint(d.geom, inner_point) AS geom, d.district_id
-                FROM {study.relation("districts")} AS d ORDER BY d.geom <-> inner_point, d.id LIMIT 1
-            ) AS nearest WHERE whole AND judged.district_id IS NULL
-            UNION ALL
-            SELECT part, people * o.share / CASE WHEN inside >= {_NEARLY_ALL} THEN inside ELSE 1 END, o.district_id
-            FROM judged JOIN overlap AS o ON o.n = judged.n WHERE NOT whole
-        )"""
+    """`geom, people, district_id`: each district's part of each row of the source."""
+    return f"""{_judged(study)}
+        SELECT geom, people, district_id FROM judged WHERE whole AND district_id IS NOT NULL
+        UNION ALL
+        SELECT nearest.geom, people, nearest.district_id FROM judged, LATERAL (
+            SELECT ST_ClosestPoint(d.geom, inner_point) AS geom, d.district_id
+            FROM {study.relation("districts")} AS d ORDER BY d.geom <-> inner_point, d.id LIMIT 1
+        ) AS nearest WHERE whole AND judged.district_id IS NULL
+        UNION ALL
+        SELECT part, people * o.share / CASE WHEN inside >= {_NEARLY_ALL} THEN inside ELSE 1 END, o.district_id
+        FROM judged JOIN overlap AS o ON o.n = judged.n WHERE NOT whole"""
 
 
 def query(study: Study) -> str:
@@ -110,28 +127,40 @@ def reaches(study: Study, role: str) -> str:
 
 
 def store(study: Study) -> None:
-    """Fill `cell_population`, and list the districts whose people had to be spread evenly."""
+    """Fill `cell_population`, and list the people who are not where the source has them."""
     stored = study.relation("cell_population")
+    db.run(f"CREATE TABLE {_FRESH} AS {query(study)}")
     db.run(f"DELETE FROM {stored}")
-    db.run(f"CREATE TABLE pg_temp.hexhaven_people AS {query(study)}")
-    db.run(
-        f"INSERT INTO {stored} SELECT id, district_id, population FROM pg_temp.hexhaven_people ORDER BY id, district_id"
-    )
-    issues.record(
-        study,
-        "population",
-        "census",
-        f"""
-        SELECT d.district_id, 'repaired', CASE WHEN s.counted > 0
-            THEN format('the source reaches only part of the district, so %s of its %s people are spread evenly',
-                round(s.spread), round(d.population))
-            ELSE format('the source has nobody in the district, so its %s people are spread evenly', round(d.population))
-        END, d.geom
+    db.run(f"INSERT INTO {stored} SELECT id, district_id, population FROM {_FRESH} ORDER BY id, district_id")
+    issues.record(study, "population", "census", _spread(study))
+    issues.record(study, "population", "outlines", _strays(study))
+    db.run(f"DROP TABLE {_FRESH}")
+
+
+def _spread(study: Study) -> str:
+    return f"""
+        SELECT d.district_id, 'repaired', format(
+            CASE WHEN counted > 0 THEN 'the source reaches only part of the district, so %s of its %s people are'
+                ELSE 'the source has nobody in the district, so its %2$s people are' END || ' spread evenly',
+            round(spread), round(d.population)
+        ), d.geom
         FROM {study.relation("districts")} AS d JOIN (
             SELECT district_id, sum(counted) AS counted, sum(population) FILTER (WHERE NOT reached) AS spread
-            FROM pg_temp.hexhaven_people GROUP BY district_id
+            FROM {_FRESH} GROUP BY district_id
         ) AS s ON s.district_id = d.district_id
-        WHERE d.population > 0 AND (coalesce(s.counted, 0) = 0 OR s.spread >= 0.5)
-        """,
-    )
-    db.run("DROP TABLE pg_temp.hexhaven_people")
+        WHERE d.population > 0 AND (coalesce(counted, 0) = 0 OR spread >= 0.5)"""
+
+
+def _strays(study: Study) -> str:
+    shapes = study.has("layer_population") and not holds_rasters(study, "layer_population")
+    grown = f"(SELECT ST_Buffer({placing.area(study)}, {_SLACK_DEGREES}, 1))"
+    outside = f"SELECT FROM {study.relation('layer_population')} WHERE NOT ST_ContainsProperly({grown}, geom) LIMIT 1"
+    if not shapes or db.row(outside) is None:
+        return "SELECT NULL, NULL, NULL, NULL WHERE false"
+    return f"""{_judged(study)}
+        SELECT NULL, CASE WHEN whole THEN 'repaired' ELSE 'left out' END, format(
+            CASE WHEN whole THEN '%s%% of the area lies outside the districts; all its %s people are kept'
+                ELSE '%s%% of the area lies outside the districts, and so does that share of its %s people' END,
+            round(100 * (1 - inside)), round(people)
+        ), geom
+        FROM judged WHERE people > 0 AND inside < {_NEARLY_ALL} AND (whole OR in_hole OR inside > 1 - {_NEARLY_ALL})"""

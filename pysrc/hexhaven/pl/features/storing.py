@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hexhaven import __version__
 from hexhaven.errors import NotReady
 from hexhaven.pl import db, layers
 from hexhaven.pl.features import definitions, population
@@ -86,7 +87,7 @@ def define(study: Study) -> list[Group]:
         "VIEW",
         "features_live",
         f"AS {definitions.select(study, groups, list(dict.fromkeys([*live, *comments])))}",
-        "Each cell's features, computed from the layers as they are now. NULL where a layer is missing or does not reach.",
+        "Each cell's features, computed from the layers as they are now. NULL where a layer does not reach.",
     )
     if changed or added:
         comments |= {"id": "The cell as a bigint.", "cell": "The H3 cell."}
@@ -107,13 +108,9 @@ def _columns(study: Study, relation: str) -> list[str]:
 
 def _inputs(study: Study, groups: list[Group]) -> dict[str, str]:
     """A digest of all that each group is computed from. The layers' own step has just fingerprinted their sources."""
-    districts, known = sources.fingerprint(study.relation("districts")), layers.of(study)
-    return {
-        group.name: hashlib.sha256(
-            db.to_json([group, districts, [layer for layer in known if layer.role == group.role]]).encode()
-        ).hexdigest()
-        for group in groups
-    }
+    common, known = [__version__, sources.fingerprint(study.relation("districts"))], layers.of(study)
+    inputs = {group.name: [group, common, [layer for layer in known if layer.role == group.role]] for group in groups}
+    return {name: hashlib.sha256(db.to_json(parts).encode()).hexdigest() for name, parts in inputs.items()}
 
 
 def stale(study: Study) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hexhaven.cells import FINEST
-from hexhaven.errors import InvalidArgument
+from hexhaven.errors import BadData, InvalidArgument
 from hexhaven.pl import db, doorway, studies
 from hexhaven.pl.zonal.sources import Classes, Source
 from hexhaven.zonal import earth, lattice, totals
@@ -20,6 +20,7 @@ from hexhaven.zonal.totals import Totals
 FIGURES = ("size", "cell_m2", "valued", "total", "moment", "moment2", "min", "max")
 
 _ROWS_AT_ONCE = 100_000
+_POSTGIS_ERROR = "XX000"
 
 
 class Cells:
@@ -46,15 +47,12 @@ class Cells:
         """West, south, east and north of the study's cells. East passes 180 if the study does."""
         if self.study is None:
             return None
-        west, east, south, north = db.value(
-            "SELECT ARRAY[min(longitude), max(longitude), min(latitude), max(latitude)]"
-            f" FROM {self.study.relation('cells')}"
-        )
-        if east - west > 180:
-            west, east = db.value(
-                "SELECT ARRAY[min(x), max(x)]"
-                f" FROM {self.study.relation('cells')}, LATERAL (SELECT longitude + 360 * (longitude < 0)::int) AS s (x)"
+        for x in "longitude", "longitude + 360 * (longitude < 0)::integer":
+            west, east, south, north = db.value(
+                f"SELECT ARRAY[min({x}), max({x}), min(latitude), max(latitude)] FROM {self.study.relation('cells')}"
             )
+            if east - west <= 180:
+                break
         margin = np.degrees(lattice.spacing(self.resolution)) + 1e-3 * max(east - west, north - south)
         south, north = south - margin, north + margin
         if max(-south, north) > 85:
@@ -79,7 +77,7 @@ class Cells:
             with db.savepoint():
                 box = db.value(f"SELECT ST_Envelope(ST_Transform(ST_Segmentize({envelope}, 0.1), {srid}))")
         except db.SqlError as error:
-            if error.sqlstate != "XX000":
+            if error.sqlstate != _POSTGIS_ERROR:
                 raise
             return None
         return f"{db.literal(box)}::geometry"
@@ -130,7 +128,16 @@ def packed(ids: Integers, classes: list[str | None] | None, figures: dict[str, N
     return {"all_id": db.array_text(ids), "all_class": classes, **texts}
 
 
-def streamed(source: Source, rows: Iterable[db.Row]) -> Iterator[db.Row]:
+def streamed(rows: Iterable[db.Row]) -> Iterator[db.Row]:
     """A generator runs after its doorway has returned, so it has to report its own errors."""
-    with doorway.entered(), source.transforming():
-        yield from rows
+    with doorway.entered():
+        try:
+            yield from rows
+        except db.SqlError as error:
+            if error.sqlstate != _POSTGIS_ERROR or "transform" not in str(error):
+                raise
+            raise BadData(
+                "the source cannot be put in longitude and latitude",
+                detail=f"{error}.",
+                hint="Check its SRID. A map of the whole world may have to be reprojected first.",
+            ) from None

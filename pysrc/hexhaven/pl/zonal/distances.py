@@ -37,7 +37,7 @@ def distance(
     chosen = "true" if classes is None else f"{source.text(class_)} IN ({', '.join(map(db.literal, [*classes, None]))})"
     rows = source.geometries(nearest.LONGEST_EDGE_M, value, class_, chosen)
     batches = _study_cells(studies.find(study).relation("cells")) if cells is None else _given_cells(cells)
-    return streamed(source, (row for ids, centres in batches for row in _nearest(rows, ids, centres, within_m, value)))
+    return streamed((row for ids, centres in batches for row in _nearest(rows, ids, centres, within_m, value)))
 
 
 def _study_cells(relation: str) -> Iterator[tuple[Integers, Floats]]:

@@ -51,20 +51,9 @@ def windows(
 def _query(source: Source, cells: Cells, class_: str | None, rim: int) -> str:
     """Each tile, once for every block that it touches, with its place there. Blocks are trimmed to their tiles."""
     rows = f"SELECT {source.place} AS rast, {source.text(class_)} AS class FROM {source.relation} OFFSET 0"
-    srid = None if cells.study is None else db.value(f"SELECT ST_SRID(rast) FROM ({rows}) AS s LIMIT 1")
-    box = cells.box(srid)
-    reach = "2 * (abs(scalex) + abs(scaley) + abs(skewx) + abs(skewy))"
-    corners = "ST_MakeLine(ST_Point(upperleftx, upperlefty), ST_Point(upperleftx + width * scalex, upperlefty + height * scaley))"
-    # Longitudes may run from 0 to 360, and a rotated tile is not within its corners.
-    near = (
-        "true"
-        if box is None
-        else f"""srid <> {srid} OR skewx <> 0 OR skewy <> 0
-        OR upperleftx + width * scalex BETWEEN 180 AND 361 OR ST_Expand({corners}, {reach}) && ST_SetSRID({box}, 0)"""
-    )
     return f"""
         WITH tile AS (
-            SELECT class, tile AS rast, (ST_MetaData(tile)) AS m FROM (
+            SELECT class, tile AS rast, ST_MetaData(tile) AS m FROM (
                 SELECT *, ST_Width(rast)::bigint * ST_Height(rast) * ST_NumBands(rast) AS pixels FROM ({rows}) AS s
                 OFFSET 0
             ) AS s, LATERAL (
@@ -72,29 +61,44 @@ def _query(source: Source, cells: Cells, class_: str | None, rim: int) -> str:
                 UNION ALL SELECT ST_Tile(rast, 512, 512) WHERE pixels > {_LARGEST_TILE}
             ) AS parts (tile)
             OFFSET 0
+        ), corner AS (
+            SELECT *, round({_PHASES} * (scaley * upperleftx - skewx * upperlefty) / determinant) AS u,
+                round({_PHASES} * (scalex * upperlefty - skewy * upperleftx) / determinant) AS v
+            FROM (SELECT class, rast, (m).* FROM tile) AS s,
+                LATERAL (SELECT scalex * scaley - skewx * skewy) AS d (determinant)
+            WHERE width > 0 AND height > 0 AND ({_near(rows, cells)})
         ), placed AS (
-            SELECT class, rast, srid, width, height, floor(i / {_PHASES})::bigint AS i, floor(j / {_PHASES})::bigint AS j,
-                ARRAY[scalex, scaley, skewx, skewy, i - {_PHASES} * floor(i / {_PHASES}),
-                    j - {_PHASES} * floor(j / {_PHASES})]::real[] AS grid
-            FROM (
-                SELECT *,
-                    round({_PHASES} * (scaley * upperleftx - skewx * upperlefty) / (scalex * scaley - skewx * skewy)) AS i,
-                    round({_PHASES} * (scalex * upperlefty - skewy * upperleftx) / (scalex * scaley - skewx * skewy)) AS j
-                FROM (SELECT class, rast, (m).* FROM tile) AS s WHERE width > 0 AND height > 0 AND ({near})
-            ) AS s
+            SELECT class, rast, srid, width, height, i, j,
+                ARRAY[scalex, scaley, skewx, skewy, u - {_PHASES} * i, v - {_PHASES} * j]::real[] AS grid
+            FROM corner, LATERAL (SELECT floor(u / {_PHASES})::bigint, floor(v / {_PHASES})::bigint) AS whole (i, j)
         ), blocked AS (
             SELECT class, rast, srid, i, j, dense_rank() OVER (ORDER BY class, srid, grid, y, x) AS block,
-                greatest(min(i) OVER block, x * {_BLOCK}) AS i0, least(max(i + width) OVER block, (x + 1) * {_BLOCK}) AS i1,
-                greatest(min(j) OVER block, y * {_BLOCK}) AS j0, least(max(j + height) OVER block, (y + 1) * {_BLOCK}) AS j1
+                greatest(min(i) OVER block, x * {_BLOCK}) AS i0,
+                greatest(min(j) OVER block, y * {_BLOCK}) AS j0,
+                least(max(i + width) OVER block, (x + 1) * {_BLOCK}) AS i1,
+                least(max(j + height) OVER block, (y + 1) * {_BLOCK}) AS j1
             FROM placed,
                 generate_series((i - {rim}) >> {_BLOCK_BITS}, (i + width - 1 + {rim}) >> {_BLOCK_BITS}) AS x,
                 generate_series((j - {rim}) >> {_BLOCK_BITS}, (j + height - 1 + {rim}) >> {_BLOCK_BITS}) AS y
             WINDOW block AS (PARTITION BY class, srid, grid, y, x)
             ORDER BY class, srid, grid, y, x OFFSET 0
         )
-        SELECT block, class, srid, i1 - i0 AS width, j1 - j0 AS height, i - i0 AS left, j - j0 AS top, rast::bytea AS wkb
+        SELECT block, class, srid, i1 - i0 AS width, j1 - j0 AS height, i - i0 AS left, j - j0 AS top,
+            rast::bytea AS wkb
         FROM blocked WHERE i1 > i0 AND j1 > j0
     """
+
+
+def _near(rows: str, cells: Cells) -> str:
+    """A condition on a tile's metadata that is false only if it is far from the study."""
+    srid = None if cells.study is None else db.value(f"SELECT ST_SRID(rast) FROM ({rows}) AS s LIMIT 1")
+    if (box := cells.box(srid)) is None:
+        return "true"
+    # Longitudes may run from 0 to 360, and a rotated tile is not within its corners.
+    return f"""
+        srid <> {srid} OR skewx <> 0 OR skewy <> 0 OR upperleftx + width * scalex BETWEEN 180 AND 361
+        OR {box} && ST_MakeEnvelope(upperleftx - 2 * scalex, upperlefty - 2 * scaley,
+            upperleftx + (width + 2) * scalex, upperlefty + (height + 2) * scaley, {srid})"""
 
 
 def projection_of(srid: int) -> Projection:

@@ -4,18 +4,27 @@ from collections.abc import Iterator
 
 from hexhaven.pl import db
 from hexhaven.pl.studies import Study
-from hexhaven.pl.zonal import mosaics, rasters, vectors
+from hexhaven.pl.zonal import mosaics, vectors
 from hexhaven.pl.zonal.cells import Cells, streamed
-from hexhaven.pl.zonal.sources import Classes, Geometries, Source
+from hexhaven.pl.zonal.sources import Classes, Geometries, Source, check_counts
 from hexhaven.zonal import summaries
 from hexhaven.zonal.paths import Paths
+from hexhaven.zonal.shapes import Batch
 from hexhaven.zonal.totals import Totals
+
+_LAYER = 'layer "population"'
 
 
 def from_shapes(query: str, cells: Cells) -> Iterator[db.Row]:
     """`query` gives `geom, people, district_id`. All its people end up in the study's cells."""
     rows = Geometries(f"SELECT ST_AsBinary(geom) AS wkb, people AS value, district_id AS class FROM ({query}) AS s")
-    return cells.results(vectors.shared_out(rows, cells, keep_totals=True), rows.classes, ["total"])
+
+    def batches() -> Iterator[Batch]:
+        for batch in rows:
+            check_counts(_LAYER, batch.values, "Leave such rows out with the option where.")
+            yield batch
+
+    return streamed(cells.results(vectors.shared_out(batches(), cells, keep_totals=True), rows.classes, ["total"]))
 
 
 def from_raster(study: Study, cells: Cells) -> Iterator[db.Row]:
@@ -27,7 +36,7 @@ def from_raster(study: Study, cells: Cells) -> Iterator[db.Row]:
 
     def parts() -> Iterator[Totals]:
         for _, window in mosaics.windows(source, cells, [1]):
-            rasters.check_counts('layer "population"', window)
+            check_counts(_LAYER, window.values)
             yield from summaries.statistics(window, cells.target, zones=zones)
 
-    return streamed(source, cells.results(parts(), classes, ["total"]))
+    return streamed(cells.results(parts(), classes, ["total"]))

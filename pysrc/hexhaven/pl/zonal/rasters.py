@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from hexhaven.errors import BadData, InvalidArgument
+from hexhaven.errors import InvalidArgument
 from hexhaven.pl import db
 from hexhaven.pl.zonal import mosaics, vectors
 from hexhaven.pl.zonal.cells import Cells, streamed
-from hexhaven.pl.zonal.sources import Classes, Source
+from hexhaven.pl.zonal.sources import Classes, Source, check_counts
 from hexhaven.zonal import summaries
-from hexhaven.zonal.rasters import Raster
 from hexhaven.zonal.totals import Totals
 
 
@@ -30,19 +27,11 @@ def statistics(
     def parts() -> Iterator[Totals]:
         for name, window in windows:
             if reading == "counts":
-                check_counts(relation, window)
+                check_counts(relation, window.values)
             yield from summaries.statistics(window, cells.target, classes[name], slope=reading == "slope")
 
     wanted = ["size", "cell_m2", "total", "moment", "moment2", "min", "max"]
-    return streamed(source, cells.results(parts(), classes, wanted))
-
-
-def check_counts(name: str, window: Raster) -> None:
-    if (lowest := np.nanmin(window.values)) < 0:
-        raise BadData(
-            f"{name} has negative counts, down to {lowest:g}",
-            hint=f"If that means no data, tag it with ST_SetBandNoDataValue(rast, {lowest:g}).",
-        )
+    return streamed(cells.results(parts(), classes, wanted))
 
 
 def area_share(
@@ -50,7 +39,7 @@ def area_share(
 ) -> Iterator[db.Row]:
     source, cells, classes = Source(relation, (*vectors.VECTOR, "raster"), column), Cells(resolution, study), Classes()
     if source.type != "raster":
-        return streamed(source, vectors.area_share(source, cells, class_))
+        return streamed(vectors.area_share(source, cells, class_))
     if class_ is not None:
         raise InvalidArgument("the classes of a raster are its pixel values", hint="Leave out the argument class.")
     parts = (
@@ -58,7 +47,7 @@ def area_share(
         for _, window in mosaics.windows(source, cells, _given([band]))
         for part in summaries.class_areas(window, cells.target, lambda value: classes[f"{value:.15g}"])
     )
-    return streamed(source, cells.results(parts, classes, ["size", "cell_m2"]))
+    return streamed(cells.results(parts, classes, ["size", "cell_m2"]))
 
 
 def _given(bands: list[int | None]) -> list[int]:

@@ -1,21 +1,19 @@
 """Any table or view, read once from start to end in batches of bounded size. No index is needed."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from operator import itemgetter
 
 import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, NotFound, suggest
 from hexhaven.pl import db
-from hexhaven.zonal.earth import Integers
+from hexhaven.zonal.earth import Floats, Integers
 from hexhaven.zonal.paths import Paths
 from hexhaven.zonal.shapes import Batch
 
 _FETCH_BYTES = 1 << 20
 _FETCH_ROWS = 2000
 _BATCH_BYTES = 2 << 20
-_POSTGIS_ERROR = "XX000"
 
 
 class Classes(dict[str | None, int]):
@@ -74,6 +72,9 @@ class Source:
         return self._columns.get(name) or alike[0]
 
     def text(self, name: str | None) -> str:
+        """A column as text; or several, named with commas between, as an array literal."""
+        if name is not None and "," in name and name not in self._columns:
+            return f"ARRAY[{', '.join(self.text(part.strip()) for part in name.split(','))}]::text"
         return f"{'NULL' if name is None else db.ident(self._find(name)['name'])}::text"
 
     def number(self, name: str) -> str:
@@ -91,20 +92,6 @@ class Source:
             detail=f"Its column {self.place} has SRID 0.",
             hint=f"Set one with ST_SetSRID or Update{'Raster' if self.type == 'raster' else 'Geometry'}SRID.",
         )
-
-    @contextmanager
-    def transforming(self) -> Iterator[None]:
-        """Explain PROJ's failures."""
-        try:
-            yield
-        except db.SqlError as error:
-            if error.sqlstate != _POSTGIS_ERROR or "transform" not in str(error):
-                raise
-            raise BadData(
-                f"{self.relation} cannot be put in longitude and latitude",
-                detail=f"{error}.",
-                hint="Check its SRID. A map of the whole world may have to be reprojected first.",
-            ) from None
 
     def geometries(
         self, longest_m: float, value: str | None, class_: str | None, condition: str = "true"
@@ -151,6 +138,11 @@ class Geometries:
                 blobs, values, classes, held = [], [], [], 0
         if blobs:
             yield _batch(blobs, values, classes)
+
+
+def check_counts(name: str, counts: Floats, cure: str = "If that means no data, tag it as the nodata value.") -> None:
+    if (counts < 0).any():
+        raise BadData(f"{name} has negative counts, down to {np.nanmin(counts):g}", hint=cure)
 
 
 def _batch(blobs: Iterable[bytes], values: list[float | None], classes: list[int]) -> Batch:

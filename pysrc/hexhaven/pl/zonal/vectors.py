@@ -22,7 +22,7 @@ def point_stats(
     rows = source.geometries(cells.longest_edge_m, value, class_, cells.near(source))
     parts = (part for batch in rows for part in shapes.count_points(batch, cells.target, value is not None))
     wanted = ["size"] if value is None else ["size", "valued", "total", "min", "max"]
-    return streamed(source, cells.results(parts, rows.classes, wanted))
+    return streamed(cells.results(parts, rows.classes, wanted))
 
 
 def line_length(
@@ -30,7 +30,7 @@ def line_length(
 ) -> Iterator[db.Row]:
     source, cells = Source(relation, VECTOR, column), Cells(resolution, study)
     rows = source.geometries(cells.longest_edge_m, None, class_, cells.near(source))
-    return streamed(source, cells.results(_measured(source, rows, cells, wkb.LINE), rows.classes, ["size"]))
+    return streamed(cells.results(_measured(source, rows, cells, wkb.LINE), rows.classes, ["size"]))
 
 
 def polygon_sum(
@@ -47,7 +47,7 @@ def polygon_sum(
         raise InvalidArgument("value must not be NULL", hint="Name the column to share out.")
     rows = source.geometries(cells.longest_edge_m, value, class_, cells.near(source))
     parts = shared_out(rows, cells, keep_totals=bool(keep_totals and study))
-    return streamed(source, cells.results(parts, rows.classes, ["size", "total", "moment", "min", "max"]))
+    return streamed(cells.results(parts, rows.classes, ["size", "total", "moment", "min", "max"]))
 
 
 def shared_out(rows: Iterable[Batch], cells: Cells, *, keep_totals: bool) -> Iterator[Totals]:

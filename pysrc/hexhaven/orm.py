@@ -76,7 +76,7 @@ def _call(
     name: str, result: TypeEngine[Any] | None, arguments: tuple[Any, ...], named: dict[str, Any]
 ) -> Function[Any]:
     by_name = [
-        sa.column(key).op("=>", precedence=-100)(_argument(value)) for key, value in named.items() if value is not None
+        sa.column(key).op("=>", precedence=100)(_argument(value)) for key, value in named.items() if value is not None
     ]
     return Function(name, *map(_argument, arguments), *by_name, type_=result)
 

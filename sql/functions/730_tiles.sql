@@ -75,3 +75,39 @@ END;
 COMMENT ON FUNCTION shelter_tiles IS
 'A vector tile of shelter scores, as pg_tileserv serves it. Zoomed out, it has coarser cells with the mean score under '
 'each. With no study named, it has every study that you may read.';
+
+CREATE OR REPLACE FUNCTION quake_tiles(z integer, x integer, y integer, event text, study text DEFAULT NULL)
+RETURNS bytea LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT hexhaven._check_lookup(NULL, study), hexhaven._check_assessed(event, study);
+    SELECT ST_AsMVT(feature, 'quake_cells') FROM (
+        SELECT hexhaven._tile_outline(id, (SELECT ST_TileEnvelope(z, x, y)::box2d)) AS geom,
+               to_hex(id) AS cell, h.densities[hexhaven._slot(id)]::real AS hit_per_km2, h.study, r.synthetic
+        FROM hexhaven._tile_reads(z, x, y, quake_tiles.study) AS r,
+             LATERAL (SELECT h.densities, h.study FROM hexhaven.hits AS h
+                      WHERE h.event = quake_tiles.event AND block = hexhaven._block(r.first) AND study_id = r.study_id
+                      OFFSET 0) AS h,
+             generate_series(r.first, r.last, greatest((r.last - r.first) / 6, 1)) AS id
+        WHERE h.densities[hexhaven._slot(id)] IS NOT NULL
+    ) AS feature;
+END;
+COMMENT ON FUNCTION quake_tiles IS 'The same as shelter_tiles, of the people hit per km² in an event.';
+
+CREATE OR REPLACE FUNCTION hex_tiles(z integer, x integer, y integer, query json DEFAULT '{}')
+RETURNS bytea LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
+DECLARE
+    unknown text := (SELECT min(key) FROM json_object_keys(query) AS key WHERE key NOT IN ('study', 'event', 'v'));
+BEGIN
+    -- A mistyped "event" would otherwise draw shelter scores in the colours of an earthquake.
+    IF unknown IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('"%s" is not a parameter of a tile', unknown),
+            HINT = 'Use study and event, and v for anything that only defeats a cache.';
+    END IF;
+    RETURN CASE WHEN query ->> 'event' IS NULL THEN shelter_tiles(z, x, y, query ->> 'study')
+                ELSE quake_tiles(z, x, y, query ->> 'event', query ->> 'study') END;
+END
+$$;
+COMMENT ON FUNCTION hex_tiles IS
+'Tiles in the form that Martin serves: quake_tiles if the query has an event, and otherwise shelter_tiles. The query may '
+'also have a study.';

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 Row = dict[str, Any]
 SqlError = plpy.SPIError
+CANCELLED = "57014"  # the SQLSTATE that whoever catches SqlError must let through
 
 _INSERT_BATCH = 100_000
 _PROGRESS_INTERVAL_S = 1.0

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from hexhaven.errors import InvalidArgument
-from hexhaven.pl import clients, db, features, layers, runs, studies
+from hexhaven.pl import arguments, clients, db, features, layers, retraining, runs, studies
 from hexhaven.pl.clients import dependents
 from hexhaven.pl.planning import maps
 from hexhaven.pl.quake import assessing
@@ -14,6 +13,7 @@ from hexhaven.pl.studies import Study
 _STEPS: dict[str, Callable[[Study], bool]] = {
     "layers": layers.refresh,
     "features": features.refresh,
+    "training": retraining.refresh,
     "scores": scores.refresh,
     "assessments": assessing.refresh,
     "coverage": maps.refresh,
@@ -22,14 +22,13 @@ _VIEW_STEPS = {"views": clients.refresh, "materialized views": dependents.refres
 
 
 @studies.as_owner
-def start(study: Study, retrain: bool | None) -> int:
-    if retrain is None:
-        raise InvalidArgument("retrain must not be NULL", hint="Pass true or false.")
+def start(study: Study, retrain: bool) -> int:
+    arguments.require(retrain=retrain)
     return runs.start(study, retrain)
 
 
 @studies.as_owner
-def refresh(study: Study, retrain: bool | None, run: int | None = None) -> list[str]:
+def refresh(study: Study, retrain: bool, run: int | None = None) -> list[str]:
     """The steps that had work to do. `run` is one that has been started already."""
     if db.value("SELECT pg_is_in_recovery()"):
         db.notice("this server is a standby, so the refresh backs off")
@@ -41,8 +40,9 @@ def refresh(study: Study, retrain: bool | None, run: int | None = None) -> list[
         runs.finish(run, "backed off", reason)
         return []
     studies.lock(study)
+    steps = {name: step for name, step in _STEPS.items() if retrain or name != "training"}
     # Found anew for each step, because changed districts can change its `direct`.
-    changed = [name for name, step in _STEPS.items() if runs.step(run, name, step, studies.find(study.name))]
+    changed = [name for name, step in steps.items() if runs.step(run, name, step, studies.find(study.name))]
     if changed:
         dependents.mark_stale(study)
     changed += [name for name, step in _VIEW_STEPS.items() if runs.step(run, name, step, study)]

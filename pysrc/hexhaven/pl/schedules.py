@@ -1,16 +1,15 @@
 """Refreshing a study on a schedule. A trigger on `hexhaven._schedules` makes and removes the pg_cron job."""
 
 from hexhaven.errors import InvalidArgument
-from hexhaven.pl import db, studies
+from hexhaven.pl import arguments, db, studies
 from hexhaven.pl.studies import Study
 
 _FORM = "Give the minute, hour, day, month and weekday, such as '0 3 * * *' for 03:00 GMT each day."
 
 
 @studies.as_owner
-def schedule(study: Study, cron: str | None, retrain: bool | None) -> None:
-    if cron is None or retrain is None:
-        raise InvalidArgument("cron and retrain must not be NULL", hint="hex_unschedule removes a schedule.")
+def schedule(study: Study, cron: str, retrain: bool) -> None:
+    arguments.require(cron=cron, retrain=retrain)
     # pg_cron ignores whatever follows the fifth field, so a form with seconds first would run at other times.
     if len(cron.split()) > 5:
         raise InvalidArgument(f'schedule "{cron}" has more than five fields', hint=_FORM)

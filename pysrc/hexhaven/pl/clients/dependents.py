@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from hexhaven.pl import db
 from hexhaven.pl.studies import Study
 
-_CANCELLED = "57014"
-
 # What reads what, from the study's relations and the extension's objects outwards, through views and through functions
 # with SQL-standard bodies. PostgreSQL does not know what any other function reads.
 _EDGES = """
@@ -69,26 +67,27 @@ def _in_order(study: Study) -> list[_View]:
     return sorted(views, key=lambda view: (len(view.reads), view.name))
 
 
-def stale(study: Study) -> list[str]:
-    return [view.name for view in _stale(study)]
+def states(study: Study) -> dict[str, bool]:
+    """Whether each is stale."""
+    return {view.name: stale for view, stale in _checked(study)}
 
 
 def mark_stale(study: Study) -> None:
     db.run("DELETE FROM hexhaven._fresh_views WHERE study = $1", study.name)
 
 
-def _stale(study: Study) -> list[_View]:
+def _checked(study: Study) -> list[tuple[_View, bool]]:
     fresh = {row["name"] for row in db.rows("SELECT name FROM hexhaven._fresh_views WHERE study = $1", study.name)}
     views = _in_order(study)
     for view in views:
         if view.reads - fresh:
             fresh.discard(view.name)
-    return [view for view in views if view.name not in fresh]
+    return [(view, view.name not in fresh) for view in views]
 
 
 def refresh(study: Study) -> bool:
     """Refresh those that are stale. One that cannot be is left with a warning: it must not hold back the results."""
-    views = _stale(study)
+    views = [view for view, stale in _checked(study) if stale]
     waiting = {view.name for view in views}
     for view in views:
         if not view.reads & waiting and _refreshed(view):
@@ -110,7 +109,7 @@ def _refreshed(view: _View) -> bool:
         with db.savepoint():
             db.run(f"REFRESH MATERIALIZED VIEW CONCURRENTLY {view.name}")
     except db.SqlError as error:
-        if error.sqlstate == _CANCELLED:
+        if error.sqlstate == db.CANCELLED:
             raise
         db.warning(problem, detail=str(error), hint="Mend it or drop it.")
         return False

@@ -84,13 +84,14 @@ def _events(study: Study, layer: str) -> list[tuple[str, bool]]:
     """The events in a layer: real ones before scenarios, and the newest first."""
     found = db.rows(
         f"""
-        SELECT s.name, e.scenario FROM hexhaven._study_events AS s JOIN hexhaven.events AS e ON e.id = s.event_id
-        WHERE s.study = $1 AND EXISTS (SELECT FROM {study.relation(layer)} WHERE event = s.name)
-        ORDER BY e.scenario, coalesce(e.time, e.created_at) DESC, s.event_id DESC
+        SELECT t.event, t.scenario FROM {study.relation("quake_totals")} AS t
+        JOIN hexhaven.events AS e ON e.id = t.event_id
+        WHERE t.outcome = 'hit' AND $1 IN ('quake_cells', 'quake_districts', t.cells_view, t.districts_view)
+        ORDER BY t.scenario, coalesce(e.time, e.created_at) DESC, e.id DESC
         """,
-        study.name,
+        layer,
     )
-    return [(event["name"], event["scenario"]) for event in found]
+    return [(event["event"], event["scenario"]) for event in found]
 
 
 def _may_write() -> bool:

@@ -25,7 +25,7 @@ _COMMENTS = {
     "hit_low": "People hit: the low end of the 80% range.",
     "hit_high": "People hit: the high end of the 80% range.",
     "hit_per_km2": "People hit per km².",
-    "reported": "The count in the district's standing report.",
+    "reported": "People in the district's standing report.",
     "final": "Whether that report is final, and not just a lower bound.",
     "final_reports": "Districts with a final report.",
     "provisional_reports": "Districts with only a lower bound.",

@@ -1,0 +1,37 @@
+"""Training a study's active models again, each as it was first asked for."""
+
+from hexhaven.model import Kind, StoredModel
+from hexhaven.pl import db, models
+from hexhaven.pl.studies import Study
+
+
+def refresh(study: Study) -> bool:
+    """A model whose data is unchanged is kept, and so is an imported one, whose data is not here."""
+    count = "SELECT count(*) FROM hexhaven.models WHERE study = $1"
+    before = db.value(count, study.name)
+    if model := _trained_here(study, "shelter"):
+        _shelter(study, model)
+    if model := _trained_here(study, "quake"):
+        _quake(study, model)
+    return bool(db.value(count, study.name) > before)
+
+
+def _trained_here(study: Study, kind: Kind) -> StoredModel | None:
+    active = models.load(study, kind, files=False)
+    return None if active is None or active.model.parameters.get("imported") else active.model
+
+
+def _shelter(study: Study, model: StoredModel) -> None:
+    from hexhaven.pl.shelter.training import train
+
+    asked = model.parameters["request"]
+    train(study.name, asked["method"], asked["seed"], True, asked["studies"], asked["features"], asked["alphas"])
+
+
+def _quake(study: Study, model: StoredModel) -> None:
+    from hexhaven.pl.quake.training import train
+
+    asked, scope = model.parameters, model.parameters["scope"]
+    event, *others = scope["events"]
+    settings = [asked.get(name) for name in ("seed", "sampling", "hidden", "epochs")]
+    train(study.name, event, model.method, scope["outcome"], others, *settings, True)

@@ -1,0 +1,144 @@
+"""The record of refreshes, and users' materialized views."""
+
+import psycopg
+import pytest
+
+from tests.fixtures.server import Database
+
+AREA = "ST_MakeEnvelope(10, 10, 10.02, 10.02, 4326)"
+LAST_RUN = "SELECT {} FROM hexhaven.runs ORDER BY id DESC LIMIT 1"
+
+
+def make_town(db):
+    """As a plain analyst, a refreshed study over a table `mine.people`. The connection stays that role."""
+    analyst = db.new_role()
+    db.execute(f"CREATE SCHEMA mine AUTHORIZATION {analyst}; SET SESSION AUTHORIZATION {analyst}")
+    db.execute(f"CREATE TABLE mine.people AS SELECT 1000 AS value, {AREA} AS geom")
+    db.execute(f"SELECT hex_create_study('town', {AREA}), hex_add_layer('town', 'population', 'mine.people')")
+    db.execute("SELECT hex_refresh('town')")
+    return db
+
+
+@pytest.fixture
+def town(db):
+    return make_town(db)
+
+
+@pytest.fixture
+def own_town(own_db):
+    return make_town(own_db)
+
+
+def materialize(db, name, query, unique=True):
+    db.execute(f"CREATE MATERIALIZED VIEW mine.{name} AS SELECT 1 AS id, ({query}) AS people")
+    if unique:
+        db.execute(f"CREATE UNIQUE INDEX ON mine.{name} (id)")
+
+
+def people(db, name):
+    return round(db.value(f"SELECT people FROM mine.{name}"))
+
+
+def test_run_shows_each_step_with_its_outcome_and_time(town):
+    town.execute("UPDATE mine.people SET value = 2000")
+    changed = town.value("SELECT hex_refresh('town')")
+    run, status, duration_s = town.row(LAST_RUN.format("id, status, duration_s"))
+    steps = town.rows(
+        "SELECT step, outcome, duration_s FROM hexhaven.run_steps WHERE run_id = %s ORDER BY position", run
+    )
+    assert status == "succeeded"
+    assert [step for step, outcome, _ in steps if outcome == "changed"] == changed
+    assert "features" in changed
+    assert 0 < sum(step[2] for step in steps) <= duration_s + 0.01
+    assert town.value("SELECT hex_refresh('town')") == []
+
+
+def test_failure_is_kept_although_its_work_is_rolled_back(own_town):
+    own_town.execute("CREATE FUNCTION mine.fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no room''; END'")
+    own_town.execute(
+        "CREATE TRIGGER fail AFTER INSERT OR UPDATE ON town.shelter_districts EXECUTE FUNCTION mine.fail()"
+    )
+    own_town.execute("UPDATE mine.people SET value = 2000")
+    with pytest.raises(psycopg.errors.RaiseException, match="no room"):
+        own_town.execute("CALL hex_run('town')")
+    status, error, state, steps = own_town.row(LAST_RUN.format("status, error, error_state, steps"))
+    assert (status, error, state) == ("failed", "no room", "P0001")
+    outcomes = {step["step"]: step["outcome"] for step in steps}
+    assert (outcomes["features"], steps[-1]["step"], steps[-1]["outcome"]) == ("changed", "coverage", "failed")
+    assert round(own_town.value("SELECT sum(population) FROM town.features")) == 1000
+
+
+def test_timed_out_run_is_kept_and_one_whose_process_died_is_interrupted(own_town):
+    own_town.execute("UPDATE mine.people SET value = 2000; SET statement_timeout = '1s'")
+    with Database.open(own_town.url) as other, other.transaction():
+        other.execute("LOCK mine.people")
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            own_town.execute("CALL hex_run('town')")
+    assert own_town.row(LAST_RUN.format("status, error_state")) == ("failed", "57014")
+    with Database.open(own_town.url) as dying, Database.open(own_town.url) as admin:
+        dying.execute("SELECT hexhaven._start_run('town', false)")
+        assert own_town.value(LAST_RUN.format("status")) == "running"
+        admin.execute("SELECT pg_terminate_backend(%s, 5000)", [dying.info.backend_pid])
+    assert own_town.value(LAST_RUN.format("status")) == "interrupted"
+
+
+def test_second_of_two_overlapping_refreshes_backs_off_and_says_so(own_town):
+    with Database.open(own_town.url) as first, first.transaction():
+        first.execute("SELECT hex_refresh('town')")
+        own_town.execute("SET lock_timeout = '1s'")
+        assert own_town.value("SELECT hex_refresh('town')") == []
+        assert "backs off" in own_town.notices[-1]
+        own_town.execute("CALL hex_run('town')")
+    assert own_town.column("SELECT status FROM hexhaven.runs ORDER BY id")[1:] == ["succeeded", *["backed off"] * 2]
+
+
+def test_only_the_last_thousand_runs_are_kept(town):
+    town.execute("INSERT INTO hexhaven._runs (study, retrain) SELECT 'town', false FROM generate_series(1, 1100)")
+    town.execute("SELECT hex_refresh('town')")
+    assert town.value("SELECT count(*) FROM hexhaven.runs") == 1000
+    assert town.value(LAST_RUN.format("status")) == "succeeded"
+
+
+def test_users_materialized_views_are_refreshed_in_order_through_views_and_functions(town):
+    materialize(town, "z_first", "SELECT sum(population) FROM town.features")
+    town.execute("CREATE VIEW mine.middle AS TABLE mine.z_first")
+    town.execute("CREATE FUNCTION mine.twice() RETURNS float8 STABLE RETURN (SELECT 2 * people FROM mine.middle)")
+    materialize(town, "m_second", "mine.twice()")
+    materialize(town, "a_third", "SELECT people + (SELECT sum(population) FROM town.features) FROM mine.m_second")
+    materialize(town, "unrelated", "SELECT value FROM mine.people")
+    town.execute("UPDATE mine.people SET value = 2000")
+    assert "materialized views" in town.value("SELECT hex_refresh('town')")
+    assert [people(town, name) for name in ("z_first", "m_second", "a_third", "unrelated")] == [2000, 4000, 6000, 1000]
+    assert town.value("SELECT hex_refresh('town')") == []
+
+
+def test_another_roles_materialized_view_is_left_alone(town):
+    materialize(town, "theirs", "SELECT sum(population) FROM town.features")
+    town.execute("RESET SESSION AUTHORIZATION; ALTER MATERIALIZED VIEW mine.theirs OWNER TO postgres")
+    town.execute("UPDATE mine.people SET value = 2000; SELECT hex_refresh('town')")
+    assert people(town, "theirs") == 1000
+
+
+def test_view_that_fails_or_would_block_readers_is_left_with_a_warning_and_so_are_those_over_it(town):
+    materialize(town, "unindexed", "SELECT sum(population) FROM town.features", unique=False)
+    materialize(town, "failing", "SELECT 1e6 / (2000 - round(sum(population))) FROM town.features")
+    materialize(town, "over_it", "SELECT people + (SELECT sum(population) FROM town.features) FROM mine.failing")
+    materialize(town, "sound", "SELECT sum(population) FROM town.features")
+    town.execute("UPDATE mine.people SET value = 2000; SELECT hex_refresh('town')")
+    assert [people(town, name) for name in ("unindexed", "failing", "over_it", "sound")] == [1000, 1000, 2000, 2000]
+    warnings = " ".join(town.notices)
+    assert "mine.unindexed was left stale" in warnings
+    assert "division by zero" in warnings
+
+
+def test_reader_in_a_transaction_and_a_refresh_do_not_wait_for_each_other(own_town):
+    materialize(own_town, "total", "SELECT sum(population) FROM town.features")
+    query = "SELECT round(people), (SELECT round(sum(population)) FROM town.shelter_districts_flat) FROM mine.total"
+    own_town.execute("UPDATE mine.people SET value = 2000; SET lock_timeout = '1s'")
+    with Database.open(own_town.url) as reader, reader.transaction():
+        reader.execute("SET lock_timeout = '1s'")
+        assert reader.row(query) == (1000, 1000)
+        with own_town.transaction():
+            own_town.execute("SELECT hex_refresh('town')")
+            assert reader.row(query) == (1000, 1000)
+        assert reader.row(query) == (2000, 2000)

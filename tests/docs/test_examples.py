@@ -1,0 +1,55 @@
+"""Runs a page's sql, python and sh blocks in order. A block that opens with a further word (```sh skip) is left out."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pglast
+import pytest
+
+from hexhaven.server import embedded
+from tests.fixtures.server import Database
+
+DOCS = Path(__file__).parents[2] / "docs"
+BLOCK = re.compile(r"^```(sql|python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+# Each page, with the fixture that gives its database: `own_city` is loaded, and `own_results` has results too.
+PAGES = {
+    "alembic.md": "own_db",
+    "bi.md": "own_results",
+    "export.md": "own_results",
+    "python.md": "own_results",
+    "qgis.md": "own_results",
+    "schedules.md": "scheduled_city",
+    "tiles.md": "own_results",
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page, request, tmp_path, monkeypatch):
+    db = request.getfixturevalue(PAGES[page])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HEXHAVEN_DB", db.url)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    blocks, names = BLOCK.findall((DOCS / page).read_text()), {"__name__": "example"}
+    assert blocks
+    for language, code in blocks:
+        if language == "sql":
+            for statement in pglast.split(code):
+                cursor = db.execute(statement)
+                assert cursor.description is None or cursor.fetchone(), f"no rows from: {statement}"
+        elif language == "python":
+            exec(compile(code, page, "exec"), names)
+        else:
+            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
+
+
+@pytest.fixture
+def scheduled_city(cluster):
+    """A small study named `city` in the one database that has pg_cron."""
+    with Database.open(cluster.url(embedded.DATABASE)) as db:
+        db.execute("SELECT hex_create_study('city', ST_MakeEnvelope(10, 10, 10.02, 10.02, 4326))")
+        yield db
+        db.execute("DROP SCHEMA city CASCADE")

@@ -43,7 +43,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             create = f"SELECT hex_create_study('grid', '{districts}', {resolution})"
             ours, (cells, km2) = min(_built(connection, create, "grid.cell_districts") for _ in range(2))
             peer = PEER.format(districts=districts, resolution=resolution)
-            theirs, (their_cells, their_km2) = _built(connection, peer, "parts")
+            theirs, (their_cells, their_km2) = min(_built(connection, peer, "parts") for _ in range(2))
             assert abs(cells / their_cells - 1) < 1e-4 and abs(km2 / their_km2 - 1) < 1e-4
             yield Row("hex_create_study", f"{name}, {cells:,} cells", "PostGIS and h3-pg", ours, theirs, faster=2)
     with bench.connect() as connection:

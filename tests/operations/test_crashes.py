@@ -1,0 +1,104 @@
+"""Kills and a full disk, on a server of their own whose data lies on a small file system."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from hexhaven import synthetic
+from tests.fixtures.server import Database
+from tests.operations.state import ANSWERS
+
+pytestmark = pytest.mark.slow
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+class Site:
+    def __init__(self, cli, home, files):
+        self.home, self.files, self.seed = home, files, 0
+        self.cli = lambda *arguments, status=0: cli(*arguments, status=status, HEXHAVEN_HOME=str(home))
+        self.arguments = ["run", synthetic.write_city(files, "city", radius_km=5), "--method", "boosting"]
+
+    def change_the_files(self):
+        self.seed += 1
+        other = synthetic.write_city(self.files / "other", "city", radius_km=5, seed=self.seed).parent
+        for name in ("population.tif", "pois.csv", "shelters.csv", "buildings.csv"):
+            (other / name).replace(self.files / name)
+
+    def run(self, status=0):
+        self.cli(*self.arguments, status=status)
+
+    def start_run(self):
+        return subprocess.Popen(
+            [sys.executable, "-m", "hexhaven", *self.arguments],
+            env=os.environ | {"HEXHAVEN_HOME": str(self.home), "HEXHAVEN_DB": ""},
+            cwd=self.files,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def connect(self):
+        return Database.open(self.cli("url").stdout.strip())
+
+
+@pytest.fixture(scope="module")
+def site(cli, tmp_path_factory):
+    home, files = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("files")
+    as_root = [] if os.geteuid() == 0 else ["sudo"]
+    options = f"size=700m,mode=700,uid={os.geteuid()}"
+    subprocess.run([*as_root, "mount", "-t", "tmpfs", "-o", options, "tmpfs", home], check=True)
+    site = Site(cli, home, files)
+    try:
+        site.run()
+        yield site
+    finally:
+        site.cli("server", "stop")
+        subprocess.run([*as_root, "umount", "--lazy", home], check=True)
+
+
+@pytest.mark.parametrize("during", ["COPY", "SELECT hex_refresh", "SELECT shelter_train"])
+@pytest.mark.parametrize("victim", ["command", "backend", "server"])
+def test_kill_leaves_the_last_good_results_and_the_next_run_recovers(site, victim, during):
+    site.change_the_files()
+    command = site.start_run()
+    with site.connect() as db:
+        running = "SELECT pid FROM pg_stat_activity WHERE state = 'active' AND starts_with(ltrim(query), %s)"
+        [backend] = wait_for(lambda: db.column(running, during))
+        os.kill(backend, signal.SIGSTOP)
+        before = db.rows(ANSWERS)
+    postmaster = int((site.home / "data" / "postmaster.pid").read_text().split()[0])
+    os.kill({"command": command.pid, "backend": backend, "server": postmaster}[victim], signal.SIGKILL)
+    if victim != "backend":
+        os.kill(backend, signal.SIGCONT)
+    _, complaint = command.communicate()
+    assert command.returncode != 0
+    assert "Traceback" not in complaint
+    with site.connect() as db:
+        assert db.rows(ANSWERS) == before
+        site.run()
+        assert db.rows(ANSWERS) != before
+
+
+def test_full_disk_leaves_the_last_good_results_and_the_next_run_recovers(site):
+    with site.connect() as db:
+        before = db.rows(ANSWERS)
+    site.change_the_files()
+    filler = site.home / "filler"
+    subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=1M"], capture_output=True, check=False)
+    site.run(status=1)
+    filler.unlink()
+    with site.connect() as db:
+        assert db.rows(ANSWERS) == before
+        site.run()
+        assert db.rows(ANSWERS) != before

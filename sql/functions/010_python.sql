@@ -3,8 +3,14 @@
 CREATE OR REPLACE FUNCTION hexhaven._raise_plainly(state text, message text, detail text, hint text)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    bare text := regexp_replace(message, '^((plpy|spiexceptions)\.\w+: )+', '');
+    bare text;
 BEGIN
+    -- From a generator, the exception arrives as the detail, with its own detail after a unit separator.
+    IF detail ~ '^(plpy|spiexceptions)\.\w+: ' THEN
+        message := split_part(detail, chr(31), 1);
+        detail := split_part(detail, chr(31), 2);
+    END IF;
+    bare := regexp_replace(message, '^((plpy|spiexceptions)\.\w+: )+', '');
     IF bare = message THEN
         RETURN;
     ELSIF detail <> '' AND hint <> '' THEN

@@ -5,12 +5,14 @@ DECLARE
     routine record;
 BEGIN
     FOR routine IN
-        SELECT p.oid::regprocedure AS signature, p.prosecdef AS definer
+        SELECT p.oid::regprocedure AS signature, p.prosecdef AS definer,
+               p.prorettype IN ('trigger'::regtype, 'event_trigger'::regtype) AS for_triggers
         FROM pg_proc AS p
         JOIN pg_depend AS d ON d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e'
         JOIN pg_extension AS e ON e.oid = d.refobjid AND e.extname = 'hexhaven'
     LOOP
         EXECUTE format('REVOKE ALL ON ROUTINE %s FROM PUBLIC', routine.signature);
+        CONTINUE WHEN routine.for_triggers;
         EXECUTE format(
             'GRANT EXECUTE ON ROUTINE %s TO %I',
             routine.signature, CASE WHEN routine.definer THEN 'hexhaven_analyst' ELSE 'hexhaven_reader' END

@@ -16,4 +16,8 @@ def contents(db, schemas=("hexhaven", "city")):
 
 def scale_the_people(db, factor):
     """Change a source, so that features, scores, assessments and coverage all go stale."""
-    db.execute(f"UPDATE city.source_population SET rast = gis.ST_MapAlgebra(rast, 1, '32BF', '[rast] * {factor}')")
+    db.execute(
+        f"""SET search_path = gis;
+        UPDATE city.source_population SET rast = ST_MapAlgebra(rast, 1, '32BF', '[rast] * {factor}');
+        RESET search_path"""
+    )

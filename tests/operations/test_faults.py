@@ -100,7 +100,8 @@ def test_fifty_readers_through_refreshes_see_no_error_and_no_half_refreshed_answ
     """
     script = tmp_path / "read.sql"
     script.write_text(
-        f"SELECT 1 / (abs(people - mapped) <= 1 AND abs(people - assessed) <= 1 AND scored = 50)::int FROM ({state}) AS s;"
+        "SELECT 1 / (abs(people - mapped) <= 1 AND abs(people - assessed) <= 1 AND scored = 50)::int"
+        f" FROM ({state}) AS s;"
     )
     with ThreadPoolExecutor(1) as pool:
         options = ["--no-vacuum", "--client=50", "--rate=40", "--time=25", "--file", script]

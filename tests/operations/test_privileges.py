@@ -37,8 +37,8 @@ def calls_on_the_study(db, volatility):
 def test_another_analysts_study_is_absent_everywhere(admin):
     cell, before = admin.value("SELECT min(id) FROM city.cells"), contents(admin)
     catalog = admin.column(
-        "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'hexhaven'::regnamespace AND relkind IN ('r', 'v')"
-        " AND has_table_privilege('hexhaven_reader', oid, 'SELECT')"
+        "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'hexhaven'::regnamespace"
+        " AND relkind IN ('r', 'v') AND has_table_privilege('hexhaven_reader', oid, 'SELECT')"
     )
     with Database.open(as_user(admin.url, admin.new_role())) as db:
         assert db.error("TABLE city.features").sqlstate == "42501"

@@ -121,3 +121,8 @@ def test_python_package_of_another_version_or_none_is_named_with_the_cure(own_db
     diagnostic = caught.value.diag
     assert f"version {__version__}, but its Python package {found}" in diagnostic.message_primary
     assert "hexhaven setup" in diagnostic.message_hint
+
+
+def test_a_catalog_row_for_no_study_is_refused_even_to_a_superuser(db):
+    mistyped = "INSERT INTO hexhaven.classes (study, role, value, class) VALUES ('no such', 'pois', 'x', 'park')"
+    assert db.error(mistyped).sqlstate == "23503"

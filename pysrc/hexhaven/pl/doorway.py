@@ -28,5 +28,15 @@ def entered() -> Iterator[None]:
         )
 
 
+@contextmanager
+def streaming() -> Iterator[None]:
+    """The same for a generator, which runs after its doorway has returned. PL/Python would drop its error's detail."""
+    with entered():
+        try:
+            yield
+        except HexhavenError as error:
+            raise type(error)(f"{error.message}\x1f{error.detail or ''}", hint=error.hint) from None
+
+
 def missing_libraries() -> list[str]:
     return [name for name in _LIBRARIES if find_spec(name) is None]

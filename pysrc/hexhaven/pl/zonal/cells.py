@@ -130,7 +130,7 @@ def packed(ids: Integers, classes: list[str | None] | None, figures: dict[str, N
 
 def streamed(rows: Iterable[db.Row]) -> Iterator[db.Row]:
     """A generator runs after its doorway has returned, so it has to report its own errors."""
-    with doorway.entered():
+    with doorway.streaming():
         try:
             yield from rows
         except db.SqlError as error:

@@ -24,6 +24,7 @@ def write(tmp_path):
     (tmp_path / "reports.csv").write_text("code,hit,moved\n01,120,\n")
     (tmp_path / "grid.xml").write_bytes(samples.grid_xml())
     (tmp_path / "sd.xml").write_bytes(samples.uncertainty_xml())
+    (tmp_path / "rupture.json").write_text(json.dumps(samples.RUPTURE))
     (tmp_path / "quake.xml").write_bytes(samples.quakeml())
 
     def write(event, name="one"):
@@ -126,5 +127,5 @@ def test_add_event_takes_any_kind_of_file(own_db, cli, write, tmp_path):
 
     assert add("quake.xml", "--country", "it").stdout == "Added e, version 1\n"
     assert "--revise" in add("grid.xml", status=1).stderr
-    add("grid.xml", "--uncertainty", "sd.xml", "--revise")
+    add("grid.xml", "--uncertainty", "sd.xml", "--rupture", "rupture.json", "--revise")
     assert own_db.row("SELECT version, country, maps ? 'mmi_sd' FROM hexhaven.events") == (2, "IT", True)

@@ -41,17 +41,14 @@ def add(session: Session, event: str, spec: EventSpec, *, revise: bool, afresh: 
     """Add everything that a spec describes, and return the last version. Its own keys outrank its files."""
     connection, outline = session.connection, contents(spec.rupture)
     rupture = None if outline is None else untrusted.json("the rupture", outline)
+    as_jsonb = None if rupture is None else Jsonb(rupture)
     common = {"event": event, "country": spec.country, "scenario": spec.scenario}
     stated = {key: getattr(spec, key) for key in (*PLACE, "time", "rake", "ground_motion")} | {"rupture": rupture}
     stated = {key: value for key, value in stated.items() if value is not None}
     mode = {"revise": revise, "afresh": afresh}
 
     def add_stated(values: dict[str, Any]) -> None:
-        renamed = {
-            "occurred_at": values.get("time"),
-            "time": None,
-            "rupture": None if rupture is None else Jsonb(rupture),
-        }
+        renamed = {"occurred_at": values.get("time"), "time": None, "rupture": as_jsonb}
         call(connection, "quake_add_event", **common, **values | renamed, **mode)
 
     if spec.bulletin:
@@ -62,7 +59,7 @@ def add(session: Session, event: str, spec: EventSpec, *, revise: bool, afresh: 
         mode = {"revise": True}
     if spec.shakemap:
         grids = {"grid": contents(spec.shakemap), "uncertainty": contents(spec.uncertainty)}
-        call(connection, "quake_add_shakemap", **common, **grids, **mode)
+        call(connection, "quake_add_shakemap", **common, **grids, rupture=as_jsonb, **mode)
         mode = {"revise": True}
     current = _newest(connection, event, [*PLACE, *stated])
     if current | stated != current:

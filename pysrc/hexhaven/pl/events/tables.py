@@ -13,7 +13,7 @@ from hexhaven.quake.shaking.maps import Grid, Map
 from hexhaven.quake.shaking.origin import Floats
 
 _AXES = (("longitude", "latitude"), ("lon", "lat"))
-_MOST_ROWS = 4_000_000
+_MOST_ROWS = 2_000_000
 _CONTROL_NODES = 129
 
 

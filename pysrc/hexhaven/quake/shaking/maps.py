@@ -11,7 +11,7 @@ from hexhaven.errors import BadData, TooLarge
 from hexhaven.quake.shaking.origin import EARTH_RADIUS_KM, Floats
 
 MOST_NODES = 16_000_000
-MOST_POINTS = 200_000
+MOST_POINTS = 100_000  # triangulating cannot be cancelled, and this many take under a second
 WIDEST_GAP_KM = 60.0  # points further apart than this say little of what lies between them
 _KM_PER_DEGREE = np.radians(EARTH_RADIUS_KM)
 

@@ -22,7 +22,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         bench.study(city)
         with bench.connect() as connection:
             yield _against_spopt(connection, city)
-            yield _against_pgrouting(connection, city)
+            yield from _against_pgrouting(connection, city)
         yield from _whole_city(bench, city)
 
 
@@ -54,7 +54,7 @@ def _against_spopt(connection: psycopg.Connection, city: str) -> Row:
     return Row("Maximal covering, 50 sites", f"{city}, 2,000 × 2,000", "spopt with HiGHS", our_s, their_s, faster=100)
 
 
-def _against_pgrouting(connection: psycopg.Connection, city: str) -> Row:
+def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Row]:
     """pgRouting is handed the repaired network with homes and shelters already joined to it, and searches it once."""
     connection.execute("CREATE EXTENSION IF NOT EXISTS pgrouting")
     connection.execute(f"CREATE TEMP TABLE streets AS SELECT * FROM hex_streets('{city}')")
@@ -82,7 +82,7 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Row:
     homes = space.from_degrees(*_array(connection, f"SELECT home[0], home[1] FROM ({children}) AS h").T)
     home_m, node = space.tree_of(nodes).query(homes, distance_upper_bound=OFF_STREET_M)
     connection.execute(
-        "CREATE TEMP TABLE homes AS SELECT node, n - 1 AS home FROM unnest(%s::bigint[]) WITH ORDINALITY AS h (node, n)",
+        "CREATE TEMP TABLE homes AS SELECT node, n - 1 AS home FROM unnest(%s::int[]) WITH ORDINALITY AS h (node, n)",
         [node.tolist()],
     )
     connection.execute("ANALYZE links, homes")

@@ -1,12 +1,28 @@
+-- The columns of shelter_coverage as array literals: PL/Python would take longer to hand over the rows than to find them.
+CREATE OR REPLACE FUNCTION hexhaven._coverage_columns(
+    study text, radius_m float8, travel text, per text, plan text, demand text, share float8, event text,
+    capacity boolean, m2_per_person float8, default_capacity float8, lost_mmi float8, lose_hazards boolean
+) RETURNS TABLE (cells text, districts text[], figures text[]) LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.planning import coverage
+    return [coverage.report(globals())]
+$$;
+
 CREATE OR REPLACE FUNCTION shelter_coverage(
     study text, radius_m float8 DEFAULT 500, travel text DEFAULT NULL, per text DEFAULT 'cell', plan text DEFAULT NULL,
     demand text DEFAULT NULL, share float8 DEFAULT 1, event text DEFAULT NULL,
     capacity boolean DEFAULT false, m2_per_person float8 DEFAULT 3.5, default_capacity float8 DEFAULT NULL,
     lost_mmi float8 DEFAULT NULL, lose_hazards boolean DEFAULT false
-) RETURNS SETOF shelter_coverage_row LANGUAGE plpython3u STABLE AS $$
-    from hexhaven.pl.planning import coverage
-    return coverage.report(globals())
-$$;
+) RETURNS SETOF shelter_coverage_row LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT unnest(cells::bigint[])::h3index, unnest(districts), unnest(figures[1]::float8[]),
+        unnest(figures[2]::float8[]), unnest(figures[3]::float8[]), unnest(figures[4]::float8[]),
+        unnest(figures[5]::float8[]), unnest(figures[6]::float8[]), unnest(figures[7]::float8[]),
+        unnest(figures[8]::float8[]), unnest(figures[9]::float8[])
+    FROM hexhaven._coverage_columns(
+        study, radius_m, travel, per, plan, demand, share, event, capacity, m2_per_person, default_capacity, lost_mmi,
+        lose_hazards
+    );
+END;
 COMMENT ON FUNCTION shelter_coverage IS
 'Who has a usable shelter within radius_m, per cell or per district, and with capacity who gets a place. Travel is '
 'streets (the default where there are roads) or straight. Demand is a share of residents, of a feature column, or of '

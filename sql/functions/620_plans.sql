@@ -1,3 +1,10 @@
+-- Being STABLE, this sees the study as it was at one moment, even if a refresh commits meanwhile.
+CREATE OR REPLACE FUNCTION hexhaven._unsaved_plan(arguments jsonb)
+RETURNS SETOF shelter_plan_row LANGUAGE plpython3u STABLE AS $$
+    from hexhaven.pl.planning import plans
+    return plans.unsaved(arguments)
+$$;
+
 CREATE OR REPLACE FUNCTION shelter_plan(
     study text, sites integer DEFAULT NULL, radius_m float8 DEFAULT 500, travel text DEFAULT NULL,
     budget float8 DEFAULT NULL, default_cost float8 DEFAULT NULL,

@@ -5,61 +5,63 @@ import pytest
 FLOOD = "POLYGON((0 0,1000 0,1000 1000,0 1000,0 0))"
 
 
-def test_a_full_shelter_and_a_cell_out_of_range_leave_people_without_a_place(town):
-    town.people((500, 500, 80), (3000, 500, 20)).shelters((600, 500, "Hall", 60)).refresh()
-    assert town.total("people people_beyond people_placed people_unserved", "capacity => true") == (100, 20, 60, 40)
+def test_a_full_shelter_and_a_cell_out_of_range_leave_people_without_a_place(hamlet):
+    hamlet.people((500, 500, 80), (3000, 500, 20)).shelters((600, 500, "Hall", 60)).refresh()
+    assert hamlet.total("people people_beyond people_placed people_unserved", "capacity => true") == (100, 20, 60, 40)
     far = (
         "SELECT people_placed FROM shelter_coverage('Our town', capacity => true) WHERE people > 0 AND distance_m > 500"
     )
-    assert town.db.column(far) == [0]
-    assert town.db.row("SELECT name, load, mean_walk_m < 200 FROM shelter_loads('Our town')") == ("Hall", 60, True)
+    assert hamlet.db.column(far) == [0]
+    assert hamlet.db.row("SELECT name, load, mean_walk_m < 200 FROM shelter_loads('Our town')") == ("Hall", 60, True)
 
 
-def test_people_make_room_for_those_who_have_no_other_shelter(town):
-    town.people((500, 500, 50), (1100, 500, 50)).shelters((950, 500, "A", 50), (1450, 500, "B", 50)).refresh()
-    assert town.total("people_placed", "600, capacity => true") == (100,)
+def test_people_make_room_for_those_who_have_no_other_shelter(hamlet):
+    hamlet.people((500, 500, 50), (1100, 500, 50)).shelters((950, 500, "A", 50), (1450, 500, "B", 50)).refresh()
+    assert hamlet.total("people_placed", "600, capacity => true") == (100,)
 
 
-def test_missing_capacity_comes_from_the_area_or_is_said_to_be_unknown(town):
-    town.people((500, 500, 100), (3000, 500, 70)).shelters((500, 500, "Yard", None, 140), (3000, 500, "Gym")).refresh()
+def test_missing_capacity_comes_from_the_area_or_is_said_to_be_unknown(hamlet):
+    hamlet.people((500, 500, 100), (3000, 500, 70)).shelters(
+        (500, 500, "Yard", None, 140), (3000, 500, "Gym")
+    ).refresh()
     loads = "SELECT name, capacity, capacity_basis, load FROM shelter_loads('Our town'{}) ORDER BY name"
-    assert town.db.rows(loads.format("")) == [("Gym", None, "unknown", None), ("Yard", 40, "area", 40)]
-    assert any("capacity of 1 of 2 open shelters is unknown" in notice for notice in town.db.notices)
-    assert town.total("people_placed people_uncertain people_unserved", "capacity => true") == (40, 70, 60)
+    assert hamlet.db.rows(loads.format("")) == [("Gym", None, "unknown", None), ("Yard", 40, "area", 40)]
+    assert any("capacity of 1 of 2 open shelters is unknown" in notice for notice in hamlet.db.notices)
+    assert hamlet.total("people_placed people_uncertain people_unserved", "capacity => true") == (40, 70, 60)
     given = loads.format(", m2_per_person => 2, default_capacity => 30")
-    assert town.db.rows(given) == [("Gym", 30, "default", 30), ("Yard", 70, "area", 70)]
+    assert hamlet.db.rows(given) == [("Gym", 30, "default", 30), ("Yard", 70, "area", 70)]
 
 
-def test_only_usable_shelters_cover_and_those_in_hazard_zones_can_be_lost(town):
-    town.people((500, 500, 1), (500, 1800, 10), (3000, 500, 100))
-    town.shelters((500, 500, "Low"), (500, 1800, "High"), (3000, 500, "Shut"), usable="name <> 'Shut'")
-    town.add("hazards", "", (FLOOD,)).refresh()
-    assert town.total("people_within") == (11,)
-    assert town.total("people_within", "lose_hazards => true") == (10,)
-    statuses = town.db.rows("SELECT name, status FROM shelter_loads('Our town', lose_hazards => true)")
+def test_only_usable_shelters_cover_and_those_in_hazard_zones_can_be_lost(hamlet):
+    hamlet.people((500, 500, 1), (500, 1800, 10), (3000, 500, 100))
+    hamlet.shelters((500, 500, "Low"), (500, 1800, "High"), (3000, 500, "Shut"), usable="name <> 'Shut'")
+    hamlet.add("hazards", "", (FLOOD,)).refresh()
+    assert hamlet.total("people_within") == (11,)
+    assert hamlet.total("people_within", "lose_hazards => true") == (10,)
+    statuses = hamlet.db.rows("SELECT name, status FROM shelter_loads('Our town', lose_hazards => true)")
     assert dict(statuses) == {"Low": "lost to hazard", "High": "open", "Shut": "not usable"}
 
 
-def test_a_place_that_the_hazard_map_leaves_out_is_unmapped(town):
-    town.shelters((500, 500, "In"), (1500, 500, "Out"), (2100, 500, "Next district"), (3900, 500, "Far"))
-    assert set(town.db.column("SELECT hazard FROM shelter_hazards('Our town')")) == {"unmapped"}
+def test_a_place_that_the_hazard_map_leaves_out_is_unmapped(hamlet):
+    hamlet.shelters((500, 500, "In"), (1500, 500, "Out"), (2100, 500, "Next district"), (3900, 500, "Far"))
+    assert set(hamlet.db.column("SELECT hazard FROM shelter_hazards('Our town')")) == {"unmapped"}
     rest = "POLYGON((1000 0,2001 0,2001 2000,1000 2000,1000 0))"
-    town.add("hazards", "risk text", (FLOOD, "high"), (rest, "low"), where="risk = 'high'")
-    found = dict(town.db.rows("SELECT name, hazard FROM shelter_hazards('Our town')"))
+    hamlet.add("hazards", "risk text", (FLOOD, "high"), (rest, "low"), where="risk = 'high'")
+    found = dict(hamlet.db.rows("SELECT name, hazard FROM shelter_hazards('Our town')"))
     assert found == {"In": "yes", "Out": "no", "Next district": "unmapped", "Far": "unmapped"}
 
 
-def test_streets_are_the_default_and_motorways_are_not_walked(town):
-    town.people((500, 400, 100)).shelters((500, 800, "Hall"))
+def test_streets_are_the_default_and_motorways_are_not_walked(hamlet):
+    hamlet.people((500, 400, 100)).shelters((500, 800, "Hall"))
     around = "LINESTRING(300 400,1500 400,1500 800,300 800)"
-    town.add("roads", "class text", (around, "residential"), ("LINESTRING(500 400,500 800)", "motorway")).refresh()
+    hamlet.add("roads", "class text", (around, "residential"), ("LINESTRING(500 400,500 800)", "motorway")).refresh()
     walk = "SELECT distance_m FROM shelter_coverage('Our town', 500, %s) WHERE people > 0"
-    assert town.db.value(walk, None) == pytest.approx(2400, abs=110)
-    assert town.db.value(walk, "straight") == pytest.approx(400, abs=80)
-    assert town.total("people_within") == (0,)
+    assert hamlet.db.value(walk, None) == pytest.approx(2400, abs=110)
+    assert hamlet.db.value(walk, "straight") == pytest.approx(400, abs=80)
+    assert hamlet.total("people_within") == (0,)
 
 
-def test_road_repairs_are_listed_and_the_users_table_is_left_alone(town):
+def test_road_repairs_are_listed_and_the_users_table_is_left_alone(hamlet):
     roads = {
         "main": "LINESTRING(0 500,1000 500)",
         "crossing": "LINESTRING(300 100,300 800)",
@@ -68,42 +70,43 @@ def test_road_repairs_are_listed_and_the_users_table_is_left_alone(town):
         "bridge": "LINESTRING(800 100,800 800)",
     }
     rows = ((line, name, "residential", name == "bridge") for name, line in roads.items())
-    town.people((500, 500, 1)).add("roads", "id text PRIMARY KEY, class text, bridge boolean", *rows).refresh()
-    listed = town.db.rows(
+    hamlet.people((500, 500, 1)).add("roads", "id text PRIMARY KEY, class text, bridge boolean", *rows).refresh()
+    listed = hamlet.db.rows(
         "SELECT split_part(reason, ' ', 1), source_row FROM hexhaven.data_issues WHERE step = 'streets'"
     )
     assert {step for step, _ in listed} == {"crosses", "ends", "repeats"}
     assert ("ends", "short") in listed
     assert "bridge" not in {row for _, row in listed}
-    assert town.db.value("SELECT sum(ST_NPoints(geom)) FROM roads") == 10
-    walked = town.db.row("SELECT sum(length_m), sum(ST_Length(geom::geography)) FROM hex_streets('Our town')")
+    assert hamlet.db.value("SELECT sum(ST_NPoints(geom)) FROM roads") == 10
+    walked = hamlet.db.row("SELECT sum(length_m), sum(ST_Length(geom::geography)) FROM hex_streets('Our town')")
     assert walked == pytest.approx((2800 / 0.9996,) * 2, abs=0.1)
-    town.db.execute("SELECT hex_remove_layer('Our town', 'roads')")
-    town.refresh()
-    assert town.db.value("SELECT count(*) FROM hexhaven.data_issues WHERE role = 'roads'") == 0
+    hamlet.db.execute("SELECT hex_remove_layer('Our town', 'roads')")
+    hamlet.refresh()
+    assert hamlet.db.value("SELECT count(*) FROM hexhaven.data_issues WHERE role = 'roads'") == 0
 
 
-def test_the_maps_exist_with_no_model_shelters_or_roads(town):
-    town.refresh()
-    town.people((500, 500, 100)).refresh()
-    found = town.db.row(
+def test_the_maps_exist_with_no_model_shelters_or_roads(hamlet):
+    hamlet.refresh()
+    hamlet.people((500, 500, 100)).refresh()
+    found = hamlet.db.row(
         'SELECT count(*), sum(population), count(score), count(people_beyond) FROM "Our town".shelter_cells'
     )
-    assert found == (town.db.value('SELECT count(*) FROM "Our town".cells'), 100, 0, 0)
-    assert town.db.value('SELECT count(*) FROM "Our town".shelter_districts') == 2
-    assert town.db.value('SELECT count(*) FROM "Our town".shelter_sites') == 0
+    assert found == (hamlet.db.value('SELECT count(*) FROM "Our town".cells'), 100, 0, 0)
+    assert hamlet.db.value('SELECT count(*) FROM "Our town".shelter_districts') == 2
+    assert hamlet.db.value('SELECT count(*) FROM "Our town".shelter_sites') == 0
 
 
-def test_the_maps_follow_the_shelters_and_the_chosen_reach(town):
-    town.people((500, 500, 100), (1300, 500, 50)).shelters((500, 500, "Hall", 10)).refresh()
-    west = "SELECT people_within, people_beyond, shelters, radius_m FROM \"Our town\".shelter_districts WHERE name = 'West'"
-    assert town.db.row(west) == (100, 50, 1, 500)
-    assert town.refresh() == []
-    town.db.execute("SELECT shelter_set_reach('Our town', 1000)")
-    assert town.db.row(west) == (150, 0, 1, 1000)
-    town.db.execute(f"UPDATE shelters SET geom = {town.place()}", ["POINT(2100 500)"])
-    assert "coverage" in town.refresh()
-    assert town.db.row(west) == (50, 100, 0, 1000)
+def test_the_maps_follow_the_shelters_and_the_chosen_reach(hamlet):
+    hamlet.people((500, 500, 100), (1300, 500, 50)).shelters((500, 500, "Hall", 10)).refresh()
+    west = 'SELECT people_within, people_beyond, shelters, radius_m FROM "Our town".shelter_districts'
+    west += " WHERE name = 'West'"
+    assert hamlet.db.row(west) == (100, 50, 1, 500)
+    assert hamlet.refresh() == []
+    hamlet.db.execute("SELECT shelter_set_reach('Our town', 1000)")
+    assert hamlet.db.row(west) == (150, 0, 1, 1000)
+    hamlet.db.execute(f"UPDATE shelters SET geom = {hamlet.place()}", ["POINT(2100 500)"])
+    assert "coverage" in hamlet.refresh()
+    assert hamlet.db.row(west) == (50, 100, 0, 1000)
 
 
 def test_straight_coverage_is_that_of_postgis_on_finer_cells(city):
@@ -114,7 +117,7 @@ def test_straight_coverage_is_that_of_postgis_on_finer_cells(city):
         JOIN city.cell_districts AS part ON part.id = c.id AND part.area_km2 > 0.9999 * c.area_km2
         JOIN city.cell_population AS p ON p.id = c.id AND p.district_id = part.district_id,
             h3_cell_to_children(c.cell, 10) AS child,
-            LATERAL (SELECT min(ST_Distance(site_geom::geography, child::geometry::geography)) AS m FROM city.shelters) AS d
+            LATERAL (SELECT min(ST_Distance(site_geom::geography, child::geometry)) AS m FROM city.shelters) AS d
         GROUP BY 1
         """
     )
@@ -123,6 +126,12 @@ def test_straight_coverage_is_that_of_postgis_on_finer_cells(city):
     assert len(expected) > 30
     for cell, *figures in expected:
         assert found[cell] == pytest.approx(figures, abs=0.01)
+
+
+def test_a_short_radius_is_measured_at_finer_homes(hamlet):
+    hamlet.add("population", "n float8", ("POLYGON((0 0,1000 0,1000 1000,0 1000,0 0))", 1e6), value="n")
+    hamlet.shelters((500, 500, "Hall")).refresh()
+    assert hamlet.total("people_within", "60") == pytest.approx([3.1416 * 60**2], rel=0.12)
 
 
 def test_cells_districts_and_maps_agree_and_lose_nobody(city):
@@ -154,10 +163,10 @@ def test_demand_can_be_a_feature_or_a_density(city):
     [
         ("NULL", "study must not be NULL"),
         ("'city', NULL", "radius_m must not be NULL"),
-        ("'city', 'NaN'", "radius_m must be from 1 to 100,000 metres"),
-        ("'city', 500, 'bus'", 'travel cannot be "bus"'),
-        ("'city', per => 'ward'", 'per cannot be "ward"'),
-        ("'city', share => 20", "share must be a share from 0 to 1, not 20"),
+        ("'city', 'NaN'", "radius_m is nan"),
+        ("'city', 500, 'bus'", 'unknown travel "bus"'),
+        ("'city', per => 'ward'", 'unknown per "ward"'),
+        ("'city', share => 20", "share is 20"),
         ("'city', demand => 'elderly'", 'demand "elderly" is not a feature'),
         ("'city', event => 'none'", 'event "none" has not been assessed'),
         ("'city', lost_mmi => 8", "lost_mmi needs an event"),

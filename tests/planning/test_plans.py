@@ -1,7 +1,6 @@
 """Plans in the database."""
 
 import subprocess
-import time
 
 import psycopg
 import pytest
@@ -14,15 +13,15 @@ from tests.fixtures.server import Database
 
 
 @pytest.fixture
-def villages(town):
+def villages(hamlet):
     """Four villages that each have one candidate, one that has a shelter, and one that has neither."""
     homes = [(300, 300, 400), (1500, 300, 300), (300, 1700, 200), (3700, 300, 100), (1500, 1700, 500), (3700, 1700, 50)]
-    town.people(*homes).shelters((1500, 1700, "Hall", 500))
-    town.candidates(
+    hamlet.people(*homes).shelters((1500, 1700, "Hall", 500))
+    hamlet.candidates(
         (300, 300, "A", 9, 150), (1500, 300, "B", 5, 300), (300, 1700, "C", 5, 200), (3700, 300, "D", 1, 90)
     )
-    town.refresh()
-    return town
+    hamlet.refresh()
+    return hamlet
 
 
 @pytest.mark.parametrize(
@@ -49,7 +48,8 @@ def test_each_aim_and_limit_gives_its_plan(villages, arguments, names):
 
 def test_a_goal_out_of_reach_gives_the_best_plan_and_the_shortfall(villages):
     assert villages.plan("goal => 1, save_as => 'all'") == [("A", 400), ("B", 300), ("C", 200), ("D", 100)]
-    summary = 'SELECT served_before, served_after, people_unreachable, shortfall, cost, imbalance_index FROM "Our town".shelter_plans'
+    columns = "served_before, served_after, people_unreachable, shortfall, cost, imbalance_index"
+    summary = f'SELECT {columns} FROM "Our town".shelter_plans'
     assert villages.db.row(summary) == pytest.approx((500, 1500, 50, 50, 20, 0.5))
     assert "the plan falls short of its goals by 50 people" in villages.db.notices
     assert villages.db.row("SELECT name, shortfall FROM shelter_plan('Our town', 1, goal => 1)") == ("A", 650)
@@ -71,30 +71,30 @@ def test_hazards_faults_and_hazardous_facilities_rule_sites_out(villages):
     assert forced == ("forced in, though in a hazard zone", "yes")
 
 
-def test_the_default_candidates_are_mapped_places_or_else_every_cell(town):
-    town.people((500, 500, 10), (3000, 500, 20), (3000, 1700, 30)).refresh()
-    assert town.db.row("SELECT people_gained, reason LIKE 'any cell%' FROM shelter_plan('Our town', 1)") == (30, True)
+def test_the_default_candidates_are_mapped_places_or_else_every_cell(hamlet):
+    hamlet.people((500, 500, 10), (3000, 500, 20), (3000, 1700, 30)).refresh()
+    assert hamlet.db.row("SELECT people_gained, reason LIKE 'any cell%' FROM shelter_plan('Our town', 1)") == (30, True)
     places = [("POINT(500 500)", "school"), ("POINT(3000 500)", "park"), ("POINT(3000 1700)", "cafe")]
-    town.add("pois", "class text", *places).refresh()
-    found = town.db.rows("SELECT people_gained, split_part(reason, ',', 1) FROM shelter_plan('Our town', 3)")
+    hamlet.add("pois", "class text", *places).refresh()
+    found = hamlet.db.rows("SELECT people_gained, split_part(reason, ',', 1) FROM shelter_plan('Our town', 3)")
     assert found == [(20, "mapped park"), (10, "mapped school")]
-    cell = town.db.value('SELECT cell::text FROM "Our town".features WHERE population = 30')
-    assert town.db.rows("SELECT cell::text FROM shelter_plan('Our town', 1, force_in => %s)", [cell]) == [(cell,)]
+    cell = hamlet.db.value('SELECT cell::text FROM "Our town".features WHERE population = 30')
+    assert hamlet.db.rows("SELECT cell::text FROM shelter_plan('Our town', 1, force_in => %s)", [cell]) == [(cell,)]
 
 
-def test_the_score_breaks_ties_and_can_have_a_floor(town):
-    town.people((500, 500, 10), (3000, 500, 20)).candidates(
+def test_the_score_breaks_ties_and_can_have_a_floor(hamlet):
+    hamlet.people((500, 500, 10), (3000, 500, 20)).candidates(
         (400, 500, "A"), (700, 500, "B"), (3000, 500, "C")
     ).refresh()
-    town.db.execute(
+    hamlet.db.execute(
         """
         INSERT INTO hexhaven.scores (cell, study_id, score, direct, study)
         SELECT (geom @ 10)::bigint, id, CASE c.name WHEN 'B' THEN 0.7 ELSE 0.2 END, direct, s.name
         FROM candidates AS c, hexhaven._studies AS s
         """
     )
-    assert town.plan("2") == [("C", 20), ("B", 10)]
-    assert town.plan("2, min_score => 0.7") == [("B", 10)]
+    assert hamlet.plan("2") == [("C", 20), ("B", 10)]
+    assert hamlet.plan("2, min_score => 0.7") == [("B", 10)]
 
 
 @pytest.mark.parametrize(
@@ -152,8 +152,8 @@ def test_a_reader_can_plan_but_not_save(villages):
         assert db.rows("SELECT name FROM public.shelter_plan('Our town', 1)") == [("A",)]
 
 
-def test_an_event_sets_the_demand_and_takes_shelters(own_city, city_file, cli):
-    db = own_city
+def test_an_event_sets_the_demand_and_takes_shelters(city):
+    db = city
     db.execute("SELECT quake_add_event('drill', avg(longitude), avg(latitude) + 0.1, 6.5, 8) FROM city.cells")
     db.execute("SELECT quake_assess('city', 'drill')")
     hit = db.row("SELECT sum(hit), sum(hit_low), sum(hit_high) FROM city.quake_cells WHERE event = 'drill'")
@@ -170,6 +170,9 @@ def test_an_event_sets_the_demand_and_takes_shelters(own_city, city_file, cli):
     db.execute("SELECT shelter_plan('city', 5, event => 'drill', lost_mmi => %s, save_as => 'drill')", [mmi])
     assert db.value(shaken.format("city.shelter_sites"), mmi) == 0
     assert db.row("SELECT sites, people FROM city.shelter_plans") == pytest.approx((5, hit[0]))
+    db.execute("SELECT quake_add_report('city', 'drill', min(district_id), 5000, final => true) FROM city.districts")
+    db.execute("SELECT quake_assess('city', 'drill')")
+    assert db.value("SELECT stale FROM city.shelter_plans")
 
 
 def test_a_saved_plan_survives_a_restore_and_a_refresh(own_city, new_database):
@@ -187,16 +190,17 @@ def test_a_saved_plan_survives_a_restore_and_a_refresh(own_city, new_database):
             assert restored.rows(query) == own_city.rows(query)
 
 
-def test_a_long_solve_is_cancelled_in_time_and_saves_nothing(own_city):
-    own_city.execute("SELECT shelter_plan('city', 1, capacity => true, default_capacity => 9)")
-    own_city.execute("SET statement_timeout = '1500ms'")
-    began = time.monotonic()
-    with pytest.raises(psycopg.errors.QueryCanceled):
-        own_city.execute(
-            "SELECT shelter_plan('city', goal => 0.97, candidates => 'all', gap => 0, time_limit_s => 600, save_as => 'x')"
-        )
-    assert time.monotonic() - began < 30
-    assert own_city.value("SELECT count(*) FROM city.shelter_plans") == 0
+def test_a_long_solve_can_be_cancelled_and_saves_nothing(city):
+    city.add_notice_handler(
+        cancel := lambda notice: notice.message_primary.startswith("Solving") and city.cancel_safe()
+    )
+    hard = "goal => 0.9, radius_m => 700, candidates => 'all', gap => 0, time_limit_s => 60, save_as => 'x'"
+    try:
+        assert city.error(f"SELECT shelter_plan('city', {hard})").sqlstate == "57014"
+    finally:
+        city.remove_notice_handler(cancel)
+    assert city.value("SELECT count(*) FROM city.shelter_plans") == 0
+    assert city.value("SELECT count(*) FROM shelter_plan('city', 3, gap => 0)") == 3
 
 
 def test_the_study_files_plan_is_made_once_until_something_changes(own_city, city_file):
@@ -237,15 +241,15 @@ def test_a_plan_with_no_aim_is_a_mistake_in_the_study_file(city_file):
     ("arguments", "message"),
     [
         ("NULL", "a plan needs sites, a budget or a goal"),
-        ("-1", "sites must be 0 or more"),
-        ("goal => 80", "goal must be a share"),
+        ("-1", "sites is -1"),
+        ("goal => 80", "goal is 80"),
         ("5, budget => 10", "candidates is unknown"),
         ("5, capacity => true", "candidates is unknown"),
         ("5, candidates => 'layer'", "has no candidates layer"),
         ("5, min_score => 0.5", "has no scores"),
         ("5, force_in => '{Nowhere}'", "neither a cell nor the name of a candidate"),
         ("5, force_in => '{8928308280fffff}'", "matches 0 candidates"),
-        ("5, force_out => '{NULL}'", "must not hold NULL"),
+        ("5, force_out => '{NULL}'", "no NULL in it"),
         ("5, district_goals => '[1]'", "district_goals must give districts a share"),
         ("5, save_as => ' '", "must not be blank"),
         ("5, gap => NULL", "gap must not be NULL"),

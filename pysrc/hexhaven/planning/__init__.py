@@ -16,3 +16,7 @@ NOBODY = 1e-9
 
 def quietly(step: str, done: int, total: int) -> None:
     """The `progress` of a caller who wants none."""
+
+
+def sum_by(group: Indices, values: Floats, groups: int = 0) -> Floats:
+    return np.bincount(group, values, groups).astype(float, copy=False)

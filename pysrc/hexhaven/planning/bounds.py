@@ -66,7 +66,7 @@ def relax(
 class _Relaxed:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._free, self._by_home = problem, problem.free, problem.reach.T
-        self._limits = [(use, limit - use @ problem.forced) for use, limit in problem.limits()]
+        self._limits = [(use, limit - float(use @ problem.forced)) for use, limit in problem.limits()]
         if problem.capacity is not None:
             self._capacity = np.minimum(problem.capacity, problem.people.sum())
             self._pairs = (problem.reach.indptr.astype(np.int32), problem.reach.indices.astype(np.int32))

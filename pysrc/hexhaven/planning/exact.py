@@ -12,10 +12,14 @@ from hexhaven.planning import Floats, Mask, Progress, space
 from hexhaven.planning.problem import PENALTY, Problem
 
 _POLL_S = 0.1
+_SOUND = [getattr(highspy.HighsModelStatus, name) for name in ("kOptimal", "kTimeLimit", "kSolutionLimit")]
 
 
-def solve(problem: Problem, start: Mask, slack: float, deadline: float, progress: Progress) -> tuple[Mask, float]:
-    """The best sites found, and a proven bound on any plan's value. It stops when the two are within `slack`.
+def solve(
+    problem: Problem, start: Mask, slack: float, nodes: int | None, deadline: float, progress: Progress
+) -> tuple[Mask, float]:
+    """The best sites found, and a proven bound on any plan's value. It stops when the two are within `slack`,
+    or after so many nodes of branch and bound.
 
     The value is the people served less the penalty for minimums or, given a goal, minus the number of new sites.
     """
@@ -23,11 +27,13 @@ def solve(problem: Problem, start: Mask, slack: float, deadline: float, progress
     seconds = max(deadline - time.monotonic(), 0.0)
     for option, value in {"threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": slack, "time_limit": seconds}.items():
         highs.setOptionValue(option, value)
+    if nodes is not None:
+        highs.setOptionValue("mip_max_nodes", nodes)
     sites = len(start)
     highs.setSolution(sites, np.arange(sites, dtype=np.int32), (start | problem.existing).astype(float))
     _run(highs, seconds, progress)
     status, info = highs.getModelStatus(), highs.getInfo()
-    if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kTimeLimit):
+    if status not in _SOUND:
         return start, np.inf
     if info.primal_solution_status == highspy.kSolutionStatusFeasible:
         start = (np.array(highs.getSolution().col_value[:sites]) > 0.5) & ~problem.existing
@@ -99,7 +105,7 @@ def _programme(problem: Problem) -> _Programme:
     (sites, homes), people = problem.reach.shape, problem.people
     fewest, limited = problem.goal is not None, problem.capacity is not None
     model = _Programme()
-    model.variables("open", -1.0 * ~problem.existing * fewest, lower=1.0 * ~problem.free)
+    model.variables("open", -1.0 * ~problem.existing * fewest, lower=(~problem.free).astype(float))
     for use, limit in problem.limits():
         model.at_most(limit, open=use)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, sum_by
 from hexhaven.planning.service import Cover, Flow
 
 # One person missing from a district's minimum outweighs this many served elsewhere.
@@ -55,7 +55,7 @@ class Problem:
         return Flow(self.reach, self.people, self.capacity, chosen | self.existing, progress)
 
     def by_district(self, people: Floats) -> Floats:
-        return np.bincount(self.district, people, len(self.minimum))
+        return sum_by(self.district, people, len(self.minimum))
 
     def within_reach(self, opened: Mask) -> Floats:
         """Each district's people with one of these sites in reach."""
@@ -74,7 +74,7 @@ class Problem:
         return replace(
             self,
             reach=reach[:, kept[first]],
-            people=np.bincount(merged, self.people[kept], len(first)).astype(float),
+            people=sum_by(merged, self.people[kept]),
             district=self.district[kept[first]],
             existing=self.existing[sites],
             forced=self.forced[sites],

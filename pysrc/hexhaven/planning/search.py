@@ -57,6 +57,9 @@ class Selection:
         self._cover.close(site)
         self.service.close(site)
 
+    def _changeable(self) -> list[int]:
+        return np.flatnonzero(self.chosen & self.problem.free).tolist()
+
     def _affordable(self) -> Mask:
         allowed = ~(self.chosen | self.problem.existing)
         for use, limit in self._limits:
@@ -106,7 +109,7 @@ class Selection:
         preference = self.problem.preference
         for _ in range(_MOST_PASSES):
             start = self.chosen.copy()
-            for old in np.flatnonzero(self.chosen & self.problem.free):
+            for old in self._changeable():
                 if time.monotonic() > deadline:
                     return
                 before = self.value
@@ -125,7 +128,7 @@ class Selection:
 
     def shrink(self, deadline: float) -> None:
         """Drop the least useful site and mend the loss by swaps, for as long as the goal is still met."""
-        while time.monotonic() < deadline and len(sites := np.flatnonzero(self.chosen & self.problem.free)):
+        while time.monotonic() < deadline and (sites := self._changeable()):
             start, values = self.chosen.copy(), {}
             for site in sites:
                 self._progress("Dropping sites", 0, 1)
@@ -138,6 +141,6 @@ class Selection:
             self.drop(max(values, key=values.__getitem__))
             self.improve(deadline)
             if not self.meets_goal:
-                for site in np.flatnonzero(start != self.chosen):
+                for site in np.flatnonzero(start != self.chosen).tolist():
                     (self.add if start[site] else self.drop)(site)
                 return

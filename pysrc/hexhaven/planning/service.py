@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, space
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, space, sum_by
 
 
 class Cover:
@@ -112,4 +112,4 @@ class Flow:
 
     def by_site(self, weight: Floats | float = 1.0) -> Floats:
         """Each site's load, or the sum of a weight for each pair over the people placed there."""
-        return np.bincount(self._site, self.flow * weight, len(self.capacity))
+        return sum_by(self._site, self.flow * weight, len(self.capacity))

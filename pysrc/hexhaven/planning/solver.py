@@ -10,8 +10,9 @@ from hexhaven.planning import Floats, Indices, Mask, Progress, bounds, quietly
 from hexhaven.planning.problem import PENALTY, Problem
 from hexhaven.planning.search import Selection
 
-# In pairs of a site and a home. Up to the first, an exact answer is quick; past the second, HiGHS needs gigabytes.
-_SMALL, _HUGE = 1_000, 300_000
+# In pairs of a site and a home: always solved exactly; worth a few nodes of HiGHS; would need gigabytes.
+_SMALL, _CHEAP, _HUGE = 1_000, 15_000, 600_000
+_CHEAP_NODES = 10
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,18 @@ class _Solver:
         selection.grow()
         return selection
 
-    def _exactly(self, problem: Problem, sites: Mask, start: Mask, slack: float) -> tuple[Mask, float]:
+    def _exactly(self, problem: Problem, sites: Mask, start: Mask, slack: float | None) -> tuple[Mask, float]:
+        """The best plan on these sites, and its bound. With no slack to meet, it only takes what comes cheaply."""
         kept = np.flatnonzero(sites | start | ~problem.free)
         part = problem.among(kept)
-        if part.reach.nnz > _HUGE or time.monotonic() > self.deadline:
+        # Capacity takes a variable and a row for each pair.
+        size = part.reach.nnz * (1 if part.capacity is None else 3)
+        if size > (_CHEAP if slack is None else _HUGE) or time.monotonic() > self.deadline:
             return start, np.inf
         from hexhaven.planning import exact
 
-        found, bound = exact.solve(part, start[kept], slack, self.deadline, self.progress)
+        nodes = _CHEAP_NODES if slack is None else None
+        found, bound = exact.solve(part, start[kept], slack or 0.0, nodes, self.deadline, self.progress)
         chosen = self.none.copy()
         chosen[kept] = found
         return chosen, bound
@@ -84,10 +89,11 @@ class _Solver:
         if bound > self._enough(best):
             often = np.argsort(-usage, kind="stable")[: np.count_nonzero(usage > 0.5)]
             best = _better(best, self._searched(problem, often))
-        if bound > self._enough(best):
-            slack = self._enough(best) - best.value
+        if bound > best.value + best.tie:
+            slack = self._enough(best) - best.value if bound > self._enough(best) else None
             chosen, proven = self._exactly(problem, relaxed.could_beat(best.value - best.tie), best.chosen, slack)
-            best = _better(best, self._searched(problem, np.flatnonzero(chosen)))
+            if (chosen != best.chosen).any():
+                best = _better(best, self._searched(problem, np.flatnonzero(chosen)))
             bound = min(bound, proven + PENALTY * best.shortfall)
         return best, bound
 

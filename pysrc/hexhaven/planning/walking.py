@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
-from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from hexhaven.errors import TooLarge
@@ -21,6 +20,7 @@ OFF_STREET_M = 250.0
 DETOUR = 1.4
 MOST_PAIRS = 20_000_000
 _PAIRS_AT_ONCE = 1_000_000
+_STEP = "Measuring walks"
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class Walks:
 
     def __init__(self, homes: Floats, sites: Floats, network: Network | None, progress: Progress = quietly) -> None:
         self.homes, self.sites, self._progress = homes, sites, progress
-        self.graph: csr_array | None = None
+        self._graph: csr_array | None = None
         self._detour = 1.0 if network is None else DETOUR
         self._home_access_m, self._site_access_m = np.full(len(homes), np.inf), np.full(len(sites), np.inf)
         if network is not None:
             self._home_access_m = network.access_m
-            self.graph = self._graph(network)
+            self._graph = self._joined(network)
 
-    def _graph(self, network: Network) -> csr_array:
+    def _joined(self, network: Network) -> csr_array:
         """One way from sites, through the streets, to homes. Homes are numbered first, and sites last."""
         segments = Segments(network.nodes, network.edges)
         segment, fraction, self._site_access_m = segments.nearest(self.sites, OFF_STREET_M, self._progress)
@@ -82,24 +82,28 @@ class Walks:
         allowed = apart_m <= self._site_access_m[sites][site] + self._home_access_m[home]
         return site[allowed], home[allowed], apart_m[allowed] * self._detour
 
+    def _along(self, groups: Indices, radius_m: float) -> tuple[Floats, Indices, Indices]:
+        """The walks along streets from the nearest of each row of sites, as CSR arrays."""
+        from hexhaven.planning.kernels import walk
+
+        assert self._graph is not None
+        graph, sources = self._graph, groups.astype(np.int64) + self._graph.shape[0] - len(self.sites)
+        return walk(graph.indptr, graph.indices, graph.data, sources, len(self.homes), radius_m)
+
     def nearest_m(self, sites: Indices) -> Floats:
         """Each home's walk to the nearest of these sites; infinite if there is no way to any."""
         distance_m = np.full(len(self.homes), np.inf)
-        on_street = np.isfinite(self._site_access_m[sites])
-        if self.graph is not None and on_street.any():
-            sources = self.graph.shape[0] - len(self.sites) + sites[on_street]
-            distance_m = dijkstra(self.graph, indices=sources, min_only=True)[: len(self.homes)]
-            self._progress("Measuring walks", 0, 1)
-            _, home, across_m = self._across(
-                sites[on_street], OFF_STREET_M + self._site_access_m[sites[on_street]].max()
-            )
+        on_street = sites[np.isfinite(self._site_access_m[sites])]
+        if len(on_street):
+            along_m, home, _ = self._along(on_street[None], np.inf)
+            distance_m[home] = along_m
+            self._progress(_STEP, 0, 1)
+            _, home, across_m = self._across(on_street, OFF_STREET_M + self._site_access_m[on_street].max())
             np.minimum.at(distance_m, home, across_m)
-        for ends, homes in (
-            (sites, np.isinf(self._home_access_m)),
-            (sites[~on_street], np.isfinite(self._home_access_m)),
-        ):
+        remote = np.isinf(self._home_access_m)
+        for ends, homes in ((sites, remote), (np.setdiff1d(sites, on_street), ~remote)):
             tree, home = space.tree_of(self.sites[ends]), np.flatnonzero(homes)
-            for part in space.batches(len(home) if len(ends) else 0, "Measuring walks", self._progress):
+            for part in space.batches(len(home) if len(ends) else 0, _STEP, self._progress):
                 across_m = tree.query(self.homes[home[part]])[0] * self._detour
                 distance_m[home[part]] = np.minimum(distance_m[home[part]], across_m)
         return distance_m
@@ -114,19 +118,13 @@ class Walks:
                 detail=f"The limit is {MOST_PAIRS:,}.",
                 hint="Use a smaller radius, fewer candidates or a smaller study.",
             )
-        parts = [csr_array((0, len(self.homes)))]
-        for part in space.batches(
-            len(sites), "Measuring walks", self._progress, int(_PAIRS_AT_ONCE / (each + 200)) + 1
-        ):
+        parts, at_once = [csr_array((0, len(self.homes)))], int(_PAIRS_AT_ONCE / (each + 200)) + 1
+        for part in space.batches(len(sites), _STEP, self._progress, at_once):
             shape = (part.stop - part.start, len(self.homes))
             site, home, across_m = self._across(sites[part], radius_m / self._detour)
             found = csr_array((radius_m + 1 - across_m, (site.astype(np.int32), home.astype(np.int32))), shape)
-            if self.graph is not None:
-                from hexhaven.planning.kernels import walk
-
-                sources = (self.graph.shape[0] - len(self.sites) + sites[part]).astype(np.int64)
-                graph = (self.graph.indptr, self.graph.indices, self.graph.data)
-                walk_m, home, starts = walk(*graph, sources, len(self.homes), radius_m)
-                found = found.maximum(csr_array((radius_m + 1 - walk_m, home, starts), shape))
+            if self._graph is not None:
+                along_m, home, starts = self._along(sites[part, None], radius_m)
+                found = found.maximum(csr_array((radius_m + 1 - along_m, home, starts), shape))
             parts.append(found)
         return vstack(parts, format="csr")

@@ -9,8 +9,8 @@ from hexhaven import cells
 from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
 from hexhaven.pl import db, studies
 from hexhaven.pl.planning import sites
-from hexhaven.pl.planning.arguments import Siting
 from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked
+from hexhaven.pl.planning.request import Siting
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Mask
 
@@ -81,7 +81,7 @@ class Candidates:
         self.kind, found = _of_kind(study, siting.candidates)
         if siting.force_in:
             # A cell that holds no candidate is forced in at its centre.
-            bare = np.setdiff1d([key.lower() for key in siting.force_in if key], cell_texts(found["cell"]).astype(str))
+            bare = np.setdiff1d([key.lower() for key in siting.force_in], cell_texts(found["cell"]).astype(str))
             found = stacked(found, _read(study, _cells(study, "c.cell::text = ANY ($1::text[])"), bare))
         self.sites = found
         count = len(found["id"])
@@ -100,11 +100,9 @@ class Candidates:
         out = which & found["eligible"] & ~found["forced"]
         found["eligible"][out], found["reason"][out] = False, reason
 
-    def _named(self, key: str | None, argument: str) -> Mask:
+    def _named(self, key: str, argument: str) -> Mask:
         """The sites with this name, or in this cell of any resolution."""
         found = self.sites
-        if key is None:
-            raise InvalidArgument(f"{argument} must not hold NULL", hint="List names of candidates, or cells.")
         named = found["name"] == key
         if not named.any() and db.value(
             "SELECT CASE WHEN $1 ~* '^8[0-9a-f]{14}$' THEN h3_is_valid_cell($1::h3index) ELSE false END", key
@@ -112,7 +110,7 @@ class Candidates:
             cell = int(key, 16)
             if (resolution := int(cells.resolution_of(np.array(cell)))) <= self._study.resolution:
                 return cells.parents(found["cell"], resolution) == cell
-            query = "SELECT hexhaven._cell_at(point(x, y), $3::integer) AS cell FROM unnest($1::float8[], $2::float8[]) AS p (x, y)"
+            query = "SELECT hexhaven._cell_at(point(unnest($1::float8[]), unnest($2::float8[])), $3::integer) AS cell"
             return (
                 db.arrays(query, found["longitude"], found["latitude"], resolution, columns={"cell": "bigint"})["cell"]
                 == cell

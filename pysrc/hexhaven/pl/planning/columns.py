@@ -21,7 +21,7 @@ def stacked(first: Columns, second: Columns) -> Columns:
 
 def as_rows(*columns: NDArray[Any]) -> list[tuple[Any, ...]]:
     """A function's result. NaN becomes NULL."""
-    plain = (np.where(np.isnan(c), None, c) if c.dtype.kind == "f" else c for c in columns)
+    plain = (np.where(np.isnan(c), np.array(None), c) if c.dtype.kind == "f" else c for c in columns)
     return list(zip(*(column.tolist() for column in plain), strict=True))
 
 

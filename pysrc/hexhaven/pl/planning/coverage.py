@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from hexhaven.pl import db, studies
-from hexhaven.pl.planning import arguments, saved, sites
-from hexhaven.pl.planning.arguments import Situation
-from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, ratio, stacked, take
+from hexhaven.pl import arguments, db, studies
+from hexhaven.pl.planning import saved, sites
+from hexhaven.pl.planning.columns import Columns, as_rows, point_texts, ratio, stacked, take
 from hexhaven.pl.planning.demand import Demand
+from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
-from hexhaven.planning import Floats, Indices, space
+from hexhaven.planning import Floats, Indices, space, sum_by
 from hexhaven.planning.service import Flow
 from hexhaven.planning.walking import Walks
+
+_UNSERVED = ("people_unserved", "unserved_low", "unserved_high")
+_FIGURES = ("people", "distance_m", "people_within", "people_beyond", "people_placed", "people_uncertain", *_UNSERVED)
 
 
 def walks_to(places: Columns, demand: Demand) -> Walks:
@@ -62,34 +65,32 @@ class Coverage:
             found |= {"people_placed": people - waiting, "people_uncertain": waiting * hopeful}
         else:
             hopeful, waiting, ends = within, people, self.demand.range()
-        names = ("people_unserved", "unserved_low", "unserved_high")
-        return found | {name: left * ~hopeful for name, left in zip(names, (waiting, *ends), strict=False)}
+        return found | {name: left * ~hopeful for name, left in zip(_UNSERVED, (waiting, *ends), strict=False)}
 
     def summed(self, at_homes: Columns, group: Indices) -> Columns:
-        """Sums over the homes of each cell or district. The distance is its people's mean, or its homes' if it has none."""
+        """Sums by cell or district. The distance is the people's mean, or the homes' where nobody lives."""
         known = np.bincount(group, self.demand.known) > 0
-        sums = {name: np.where(known, np.bincount(group, values), np.nan) for name, values in at_homes.items()}
+        sums = {name: np.where(known, sum_by(group, values), np.nan) for name, values in at_homes.items()}
         has_way = np.isfinite(at_homes["distance_m"])
         weight = at_homes["people"] * has_way
-        weight = np.where(np.bincount(group, weight)[group] > 0, weight, has_way)
-        walked_m = np.bincount(group, np.where(has_way, at_homes["distance_m"], 0) * weight)
-        return sums | {"distance_m": ratio(walked_m, np.bincount(group, weight))}
+        weight = np.where(sum_by(group, weight)[group] > 0, weight, has_way)
+        walked_m = sum_by(group, np.where(has_way, at_homes["distance_m"], 0) * weight)
+        return sums | {"distance_m": ratio(walked_m, sum_by(group, weight))}
 
 
-def report(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+def report(given: Mapping[str, Any]) -> tuple[str | None, list[str], list[str | None]]:
+    """The cells, the districts and each column of figures. One that does not apply is None."""
     study = studies.find(given["study"])
-    arguments.check("per", given["per"])
+    arguments.one_of("per", given["per"], ("cell", "district"))
     coverage = Coverage(study, Situation.of(given), given["plan"])
     sites.say_if_no_shelters(study, coverage.shelters)
     demand = coverage.demand
     if given["per"] == "cell":
-        group, cells, districts = demand.cell, cell_texts(demand.cells), demand.cell_district_ids
+        group, cells, districts = demand.cell, db.array_text(demand.cells), demand.cell_district_ids
     else:
-        group, districts = demand.district, demand.districts["district_id"]
-        cells = np.full(len(districts), None)
+        group, cells, districts = demand.district, None, demand.districts["district_id"]
     sums = coverage.summed(coverage.at_homes(), group)
-    names = "people distance_m people_within people_beyond people_placed people_uncertain people_unserved unserved_low unserved_high"
-    return as_rows(cells, districts, *(sums.get(name, np.full(len(cells), None)) for name in names.split()))
+    return cells, districts.tolist(), [db.array_text(sums[name]) if name in sums else None for name in _FIGURES]
 
 
 def loads(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
@@ -100,6 +101,6 @@ def loads(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     load[coverage.open] = np.where(np.isnan(take(found, coverage.open)["capacity"]), np.nan, flow.by_site())
     walked_m[coverage.open] = flow.by_site(coverage.situation.radius_m + 1 - flow.reach.data)
     return as_rows(
-        found["id"], found["name"], point_texts(found), found["district_id"], found["status"], sites.hazard(study, found),
-        found["capacity"], found["capacity_basis"], load, ratio(walked_m, load),
+        found["id"], found["name"], point_texts(found), found["district_id"], found["status"],
+        sites.hazard(study, found), found["capacity"], found["capacity_basis"], load, ratio(walked_m, load),
     )  # fmt: skip

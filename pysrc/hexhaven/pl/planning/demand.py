@@ -5,10 +5,10 @@ import numpy as np
 from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
 from hexhaven.pl import db
 from hexhaven.pl.planning import ground, sites
-from hexhaven.pl.planning.arguments import Situation
 from hexhaven.pl.planning.columns import Columns, ratio
+from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
-from hexhaven.planning import Floats, Indices, space
+from hexhaven.planning import Floats, Indices, space, sum_by
 
 ESTIMATES = ("hit", "hit_low", "hit_high")
 
@@ -26,9 +26,9 @@ class Demand:
         )
         self._parts = db.arrays(
             f"""
-            SELECT p.id, d.id AS district, p.area_km2, people.population, c.district_id = p.district_id AS main
+            SELECT p.id, d.id AS district, p.area_km2, n.population, c.district_id = p.district_id AS main
             {sites.parts(study)}
-            LEFT JOIN {study.relation("cell_population")} AS people ON people.id = p.id AND people.district_id = p.district_id
+            LEFT JOIN {study.relation("cell_population")} AS n ON n.id = p.id AND n.district_id = p.district_id
             ORDER BY p.id, d.id
             """,
             columns={
@@ -68,7 +68,7 @@ class Demand:
         return self._event["mmi"][cell]
 
     def by_district(self, values: Floats) -> Floats:
-        return np.bincount(self.district, values, len(self.districts["id"]))
+        return sum_by(self.district, values, len(self.districts["id"]))
 
     def _at_homes(self, by_part: Floats) -> Floats:
         part: Indices = self.ground.part
@@ -80,8 +80,8 @@ class Demand:
         in_cell = self._event[column] if self._event is not None and column in ESTIMATES else self._read_feature(column)
         # A cell's figure is shared as its residents are, or by area where it has none.
         residents, area, cell = np.nan_to_num(self._parts["population"]), self._parts["area_km2"], self._part_cell
-        share = ratio(residents, np.bincount(cell, residents)[cell])
-        return in_cell[cell] * np.where(np.isnan(share), area / np.bincount(cell, area)[cell], share)
+        share = ratio(residents, sum_by(cell, residents)[cell])
+        return in_cell[cell] * np.where(np.isnan(share), area / sum_by(cell, area)[cell], share)
 
     def _read_feature(self, column: str) -> Floats:
         features = self._study.relation("features")

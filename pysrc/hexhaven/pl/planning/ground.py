@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
+from hexhaven.cells import FINEST
 from hexhaven.errors import BadData, TooLarge
 from hexhaven.pl import db, issues, studies
 from hexhaven.pl.planning import fingerprints, sites
-from hexhaven.pl.planning.arguments import Situation
 from hexhaven.pl.planning.columns import Columns, take
+from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Floats, Indices, space, streets
 from hexhaven.planning.walking import Network
 
-_HOME_RESOLUTION = 10
-_MOST_HOMES = 1_000_000
+_USUAL_RESOLUTION, _USUAL_SPACING_M = 10, 130
+_MOST_HOMES = 1_500_000
 _MOST_VERTICES = 3_000_000
 _REPAIRS = {
     "crossing": ("repaired", "crosses or touches another road with no junction; joined for walking"),
@@ -29,7 +30,7 @@ _REPAIRS = {
 
 @dataclass(frozen=True)
 class Ground:
-    """A part is one district's share of one cell, numbered by cell and then district. Its people live evenly at its homes."""
+    """A part is one district's share of a cell, numbered by cell and then district. Its homes share its people."""
 
     homes: Floats
     part: Indices
@@ -37,11 +38,11 @@ class Ground:
 
 
 def of(study: Study, situation: Situation) -> Ground:
-    """The stored ground, or one made now if the last refresh left none for today's layers."""
-    on_streets = situation.on_streets(study)
+    """The stored ground, or one made now if the radius needs finer homes or the layers have changed."""
+    on_streets, resolution = situation.on_streets(study), _home_resolution(study, situation.radius_m)
     query = "SELECT ground FROM hexhaven._coverage WHERE study = $1 AND ground_fingerprint = $2"
-    stored = db.value(query, study.name, fingerprints.ground(study))
-    arrays = _prepare(study, on_streets)[0] if stored is None else load(stored)
+    stored = resolution == _home_resolution(study) and db.value(query, study.name, fingerprints.ground(study))
+    arrays = load(stored) if stored else _prepare(study, resolution, on_streets)[0]
     if not on_streets:
         return Ground(arrays["homes"], arrays["part"], None)
     if "edges" not in arrays:
@@ -51,7 +52,7 @@ def of(study: Study, situation: Situation) -> Ground:
 
 def store(study: Study, fingerprint: str) -> None:
     """Prepare the ground, and list the repairs to the roads."""
-    arrays, repairs = _prepare(study, study.has("layer_roads"))
+    arrays, repairs = _prepare(study, _home_resolution(study), study.has("layer_roads"))
     query = "UPDATE hexhaven._coverage SET ground_fingerprint = $2, ground = $3 WHERE study = $1"
     db.run(query, study.name, fingerprint, save(arrays))
     db.run("DELETE FROM hexhaven.data_issues WHERE (study, role, step) = ($1, 'roads', 'streets')", study.name)
@@ -68,9 +69,9 @@ def store(study: Study, fingerprint: str) -> None:
             )  # fmt: skip
 
 
-def _prepare(study: Study, on_streets: bool) -> tuple[Columns, dict[str, Columns]]:
+def _prepare(study: Study, resolution: int, on_streets: bool) -> tuple[Columns, dict[str, Columns]]:
     """The arrays to store, and each kind of repair with its places and the roads that they are on."""
-    homes, part = _homes(study)
+    homes, part = _homes(study, resolution)
     arrays: Columns = {"homes": homes, "part": part}
     if not on_streets:
         return arrays, {}
@@ -81,8 +82,8 @@ def _prepare(study: Study, on_streets: bool) -> tuple[Columns, dict[str, Columns
     return arrays, {kind: take(roads, repair.line) | {"places": repair.places} for kind, repair in repairs.items()}
 
 
-def _homes(study: Study) -> tuple[Floats, Indices]:
-    """The centres of finer cells that lie in each part, or one point of a part that holds none."""
+def _home_resolution(study: Study, radius_m: float = np.inf) -> int:
+    """Fine enough for the radius, as far as the limit on homes allows."""
     cells = db.value(f"SELECT count(*) FROM {study.relation('cells')}")
     if cells > _MOST_HOMES:
         raise TooLarge(
@@ -90,22 +91,38 @@ def _homes(study: Study) -> tuple[Floats, Indices]:
             hint="Make a study of each city or province.",
         )
     resolution = study.resolution
-    while resolution < _HOME_RESOLUTION and cells * 7 ** (resolution + 1 - study.resolution) <= _MOST_HOMES:
+    while resolution < FINEST and (resolution < _USUAL_RESOLUTION or _too_coarse(resolution, radius_m)):
+        if cells * 7 ** (resolution + 1 - study.resolution) > _MOST_HOMES:
+            break
         resolution += 1
+    if _too_coarse(resolution, radius_m):
+        db.warning(
+            f"a radius of {radius_m:g} m is too fine for a study this large, so figures for single sites are rough"
+        )
+    return resolution
+
+
+def _too_coarse(resolution: int, radius_m: float) -> bool:
+    return bool(1.5 * _USUAL_SPACING_M * 7 ** ((_USUAL_RESOLUTION - resolution) / 2) > radius_m)
+
+
+def _homes(study: Study, resolution: int) -> tuple[Floats, Indices]:
+    """The centres of finer cells that lie in each part, or one point of a part that holds none."""
     found = db.arrays(
         f"""
-        SELECT part, home[0] AS x, home[1] AS y FROM (
-        SELECT part, coalesce(home, ST_PointOnSurface(ST_Intersection(district, outline))::point, cell::point) AS home
-        FROM (
+        WITH part AS (
             SELECT row_number() OVER (ORDER BY p.id, d.id) - 1 AS part, c.cell, c.geom AS outline, d.geom AS district,
                 p.area_km2 > c.area_km2 * 0.999 AS whole
             {sites.parts(study)} ORDER BY d.id, p.id
-        ) AS p
-        LEFT JOIN LATERAL (
-            SELECT * FROM (SELECT h3_cell_to_children(cell, {resolution})::point AS home OFFSET 0) AS child
-            WHERE whole OR ST_Intersects(district, ST_SetSRID(home::geometry, 4326))
-        ) AS inside ON true OFFSET 0
-        ) AS homes
+        ), home AS MATERIALIZED (
+            SELECT part, coalesce(child, ST_PointOnSurface(ST_Intersection(district, outline))::point, cell::point)
+                AS at
+            FROM part LEFT JOIN LATERAL (
+                SELECT * FROM (SELECT h3_cell_to_children(cell, {resolution})::point AS child OFFSET 0) AS children
+                WHERE whole OR ST_Intersects(district, ST_SetSRID(child::geometry, 4326))
+            ) AS inside ON true
+        )
+        SELECT part, at[0] AS x, at[1] AS y FROM home
         """,
         columns={"part": "integer", "x": "float8", "y": "float8"},
     )
@@ -134,7 +151,7 @@ def _lines(study: Study) -> tuple[streets.Lines, Columns]:
 
 
 def street_rows(name: str) -> Iterator[tuple[Any, ...]]:
-    network = of(studies.find(name), Situation(1, "streets")).network
+    network = of(studies.find(name), Situation(100_000, "streets")).network
     assert network is not None
     start, end = network.edges.T
     degrees = space.to_degrees(network.nodes)

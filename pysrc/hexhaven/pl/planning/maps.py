@@ -5,8 +5,8 @@ import numpy as np
 from hexhaven.errors import BadData, TooLarge
 from hexhaven.pl import clients, db, studies
 from hexhaven.pl.planning import fingerprints, relations, saved
-from hexhaven.pl.planning.arguments import Situation
 from hexhaven.pl.planning.columns import Columns
+from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
 
 _MEASURED = ("id", "distance_m", "people_within", "people_beyond")
@@ -126,7 +126,7 @@ def _score(study: Study) -> None:
     db.run(
         f"""
         UPDATE {study.relation("shelter_districts")} AS d SET score = mean.score FROM (
-            SELECT p.district_id, sum(c.score * p.area_km2) / sum(p.area_km2) FILTER (WHERE c.score IS NOT NULL) AS score
+            SELECT p.district_id, sum(score * area_km2) / sum(area_km2) FILTER (WHERE score IS NOT NULL) AS score
             FROM {study.relation("cell_districts")} AS p JOIN {cells} AS c ON c.id = p.id GROUP BY 1
         ) AS mean WHERE mean.district_id = d.district_id
         """

@@ -1,6 +1,6 @@
 """Making a plan: from a call's arguments to a problem, and from its solution to sites and a summary."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hexhaven.errors import BadData, InvalidArgument, NotFound
-from hexhaven.pl import clients, db, districts, studies
-from hexhaven.pl.planning import arguments, saved, sites
-from hexhaven.pl.planning.arguments import Aim, Siting, Situation
+from hexhaven.pl import arguments, clients, db, districts, studies
+from hexhaven.pl.planning import saved, sites
 from hexhaven.pl.planning.candidates import Candidates
 from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked, take
 from hexhaven.pl.planning.coverage import walks_to
 from hexhaven.pl.planning.demand import Demand
+from hexhaven.pl.planning.request import Aim, Siting, Situation
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Floats, Indices, solver
 from hexhaven.planning.problem import Problem
@@ -24,21 +24,40 @@ from hexhaven.planning.service import Cover, Flow
 _ROUNDING = 0.01
 
 
-def plan(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
-    study = studies.find(given["study"])
-    request = (Situation.of(given), Siting.of(given), Aim.of(given))
-    name, replace = given["save_as"], given["replace"]
-    arguments.check("replace", replace)
+def plan(given: Mapping[str, Any]) -> Sequence[Any]:
+    study, request = studies.find(given["study"]), _request(given)
+    if given["save_as"] is None:
+        checked = {"study": study.name} | _options(*request)
+        return db.rows("SELECT * FROM hexhaven._unsaved_plan($1::jsonb)", checked)
+    arguments.require(replace=given["replace"])
+    return _result(_make_and_save(study.name, given["save_as"], given["replace"], *request))
 
-    @studies.changes
-    def make_and_save(study: Study) -> saved.Plan:
-        saved.claim(study, name, replace)
-        made = _make(study, *request)
-        saved.save(study, name, made)
-        clients.publish(study)
-        return made
 
-    made = _make(study, *request) if name is None else make_and_save(study.name)
+def unsaved(json: str) -> list[tuple[Any, ...]]:
+    given = db.from_json(json)
+    return _result(_make(studies.find(given.get("study")), *_request(given)))
+
+
+def _request(given: Mapping[str, Any]) -> tuple[Situation, Siting, Aim]:
+    return Situation.of(given), Siting.of(given), Aim.of(given)
+
+
+def _options(situation: Situation, siting: Siting, aim: Aim) -> dict[str, Any]:
+    return asdict(situation) | asdict(siting) | asdict(aim)
+
+
+@studies.changes
+def _make_and_save(
+    study: Study, name: str, replace: bool, situation: Situation, siting: Siting, aim: Aim
+) -> saved.Plan:
+    saved.claim(study, name, replace)
+    made = _make(study, situation, siting, aim)
+    saved.save(study, name, made)
+    clients.publish(study)
+    return made
+
+
+def _result(made: saved.Plan) -> list[tuple[Any, ...]]:
     _say(made.summary)
     found, summary = made.sites, made.summary
     rest = ("people_gained", "score", "name", "district_id", "reason", "hazard", "capacity", "cost", "coverage")
@@ -50,19 +69,20 @@ def _make(study: Study, situation: Situation, siting: Siting, aim: Aim) -> saved
     if all(limit is None for limit in (aim.sites, aim.budget, aim.goal, aim.district_goal, aim.district_goals)):
         raise InvalidArgument("a plan needs sites, a budget or a goal", hint="Pass sites => 50, say, or goal => 0.8.")
     demand = Demand(study, situation)
-    minimum = _district_goals(study, demand, aim) * demand.by_district(demand.people)
+    shares = _district_goals(study, demand, aim)
     shelters = _open_shelters(study, situation, demand)
     kind, new = _eligible(study, situation, siting, aim, demand)
     count, none = len(shelters["id"]), np.zeros(len(shelters["id"]))
     places = stacked(shelters | {"forced": none > 0, "cost": none, "score": none}, new)
     every = np.arange(len(places["id"]))
     reach = walks_to(places, demand).reach(every, situation.radius_m)
-    total, unlimited = demand.people.sum(), aim.sites is None and aim.budget is None
+    # District goals alone ask for the fewest sites too.
+    fewest = aim.goal is not None or (aim.sites is None and aim.budget is None)
     problem = Problem(
         reach=csr_array((np.ones(reach.nnz), reach.indices, reach.indptr), reach.shape),
         people=demand.people,
         district=demand.district,
-        minimum=minimum,
+        minimum=shares * demand.by_district(demand.people),
         existing=every < count,
         forced=places["forced"],
         cost=np.nan_to_num(places["cost"]),
@@ -70,44 +90,46 @@ def _make(study: Study, situation: Situation, siting: Siting, aim: Aim) -> saved
         capacity=places["capacity"] if situation.capacity else None,
         sites=np.inf if aim.sites is None else aim.sites,
         budget=np.inf if aim.budget is None else aim.budget,
-        goal=(aim.goal or 0) * total if aim.goal is not None or unlimited else None,
+        goal=(aim.goal or 0) * demand.people.sum() if fewest else None,
     )
     solution = solver.solve(problem, aim.gap, aim.time_limit_s, db.progress)
 
-    def served(opened: Indices, *, capacity: bool = situation.capacity) -> Floats:
-        """Each district's people, measured afresh as shelter_coverage does."""
-        every_one = np.ones(len(opened), bool)
-        if capacity:
-            waiting = Flow(reach[opened], demand.people, places["capacity"][opened], every_one, db.progress).waiting
-        else:
-            waiting = Cover(reach[opened], demand.people, every_one).waiting
-        return demand.by_district(demand.people - waiting)
-
-    chosen, opened = take(new, solution.sites - count), np.r_[every[:count], solution.sites]
+    chosen = take(new, solution.sites - count)
     chosen["district_id"] = sites.district_ids(study, chosen)
-    people, before, after = demand.by_district(demand.people), served(every[:count]), served(opened)
-    short = minimum - served(opened, capacity=False)
+    options = _options(situation, siting, aim) | {
+        "travel": "straight" if demand.ground.network is None else "streets",
+        "candidates": kind,
+        "district_goals": db.from_json(aim.district_goals),
+    }
+    return _summarised(problem, reach, solution, chosen, demand.districts["district_id"], options)
+
+
+def _summarised(
+    problem: Problem, reach: csr_array, solution: solver.Plan, chosen: Columns, ids: np.ndarray, options: dict[str, Any]
+) -> saved.Plan:
+    def served(opened: Indices, capacity: Floats | None) -> Floats:
+        """Each district's people, measured afresh as shelter_coverage does."""
+        part, all_open = reach[opened], np.ones(len(opened), bool)
+        if capacity is None:
+            return problem.by_district(problem.people - Cover(part, problem.people, all_open).waiting)
+        flow = Flow(part, problem.people, capacity[opened], all_open, db.progress)
+        return problem.by_district(problem.people - flow.waiting)
+
+    today = np.flatnonzero(problem.existing)
+    opened, people = np.r_[today, solution.sites], problem.by_district(problem.people)
+    short = problem.minimum - served(opened, None)
     by_district = {
-        "district_id": demand.districts["district_id"],
-        "sites": np.array([(chosen["district_id"] == key).sum() for key in demand.districts["district_id"]]),
+        "sites": np.array([(chosen["district_id"] == key).sum() for key in ids]),
         "people": people,
-        "served_before": before,
-        "served_after": after,
-        "people_unreachable": (people - served(every, capacity=False)).clip(min=0),
+        "served_before": served(today, problem.capacity),
+        "served_after": served(opened, problem.capacity),
+        "people_unreachable": (people - problem.within_reach(np.ones_like(problem.existing))).clip(min=0),
         "shortfall": np.where(short > _ROUNDING, short, 0),
     }
-    chosen |= {
-        "rank": np.arange(1, len(solution.sites) + 1),
-        "people_gained": solution.gains,
-        "coverage": (before.sum() + np.cumsum(solution.gains)) / (total or np.nan),
-    }
-    missed = (problem.goal or 0) - after.sum()
-    travel = "straight" if demand.ground.network is None else "streets"
-    options = asdict(situation) | asdict(siting) | asdict(aim)
-    options |= {"travel": travel, "candidates": kind, "district_goals": db.from_json(aim.district_goals)}
-    summary = {
-        **{key: column.sum() for key, column in by_district.items() if key != "district_id"},
-        "shortfall": max(missed if missed > _ROUNDING else 0.0, by_district["shortfall"].sum()),
+    summary = {key: column.sum() for key, column in by_district.items()}
+    missed = (problem.goal or 0) - summary["served_after"]
+    summary |= {
+        "shortfall": max(missed if missed > _ROUNDING else 0.0, summary["shortfall"]),
         "people_gained": solution.gains.sum(),
         "cost": chosen["cost"].sum(),
         "most_people": solution.most_people,
@@ -115,7 +137,12 @@ def _make(study: Study, situation: Situation, siting: Siting, aim: Aim) -> saved
         "gap": solution.gap,
         "options": {key: value for key, value in options.items() if value is not None},
     }
-    return saved.Plan(summary, chosen, by_district)
+    chosen |= {
+        "rank": np.arange(1, len(solution.sites) + 1),
+        "people_gained": solution.gains,
+        "coverage": (summary["served_before"] + np.cumsum(solution.gains)) / (people.sum() or np.nan),
+    }
+    return saved.Plan(summary, chosen, by_district | {"district_id": ids})
 
 
 def _district_goals(study: Study, demand: Demand, aim: Aim) -> Floats:

@@ -76,7 +76,7 @@ _TABLES: dict[str, tuple[str, _Columns, list[str]]] = {
             "options": ("jsonb NOT NULL", "The arguments that made it."),
             "study_file_entry": ("jsonb", "Its keys in the study file, if that is where it is from."),
             "created_at": ("timestamptz NOT NULL DEFAULT now()", "When it was made."),
-            "stale": ("boolean NOT NULL DEFAULT false", "Whether, at the last refresh, what it rests on had changed."),
+            "stale": ("boolean NOT NULL DEFAULT false", "Whether a refresh found that what it rests on has changed."),
             "fingerprint": ("text NOT NULL", "A digest of what it rests on."),
             "checked": ("text NOT NULL", "The state of the sources when that was last compared."),
         },

@@ -7,8 +7,8 @@ from hexhaven.errors import AlreadyExists, InvalidArgument, NotFound, suggest
 from hexhaven.imbalance import imbalance_index
 from hexhaven.pl import clients, db, studies
 from hexhaven.pl.planning import fingerprints, relations, sites
-from hexhaven.pl.planning.arguments import Situation
 from hexhaven.pl.planning.columns import Columns, cell_texts, point_texts
+from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
 
 _IDS_A_PLAN = 1_000_000

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from hexhaven.errors import NotReady
 from hexhaven.pl import db, studies
-from hexhaven.pl.planning.arguments import Situation
 from hexhaven.pl.planning.columns import Columns, as_rows, point_texts
+from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Mask
 
@@ -33,7 +33,8 @@ def parts(study: Study) -> str:
 
 def shelters(study: Study) -> Columns:
     return db.arrays(
-        f"SELECT *, ST_X(site_geom) AS longitude, ST_Y(site_geom) AS latitude FROM {study.relation('shelters')} ORDER BY id",
+        "SELECT *, ST_X(site_geom) AS longitude, ST_Y(site_geom) AS latitude"
+        f" FROM {study.relation('shelters')} ORDER BY id",
         columns=COLUMNS | {"usable": "boolean"},
     )
 
@@ -79,42 +80,38 @@ def with_capacity(sites: Columns, situation: Situation) -> Columns:
 
 def near(sites: Columns, shapes: str, distance_m: float = 0) -> Mask:
     """Which sites lie within the distance of a `geom` of the query `shapes`."""
-    return np.isin(
-        np.arange(len(sites["id"])), touching(sites, f"SELECT 0 AS id, geom FROM ({shapes}) AS s", distance_m)["site"]
-    )
+    found = _touching(sites, f"SELECT 0 AS id, geom FROM ({shapes}) AS s", distance_m)
+    return np.isin(np.arange(len(sites["id"])), found["site"])
 
 
-def touching(sites: Columns, shapes: str, distance_m: float = 0) -> Columns:
-    """Each `site` with the `id` of each shape within the distance. Neither has an index, so they meet by grid square."""
+def _touching(sites: Columns, shapes: str, distance_m: float = 0) -> Columns:
+    """Each `site`, and the `id` of each shape within the distance. With no index, they meet by grid square."""
     x, y = sites["longitude"], sites["latitude"]
     if not len(x):
         return {"site": np.zeros(0, int), "id": np.zeros(0, int)}
     margin = distance_m / 110_000 / np.cos(np.radians(min(abs(y).max(), 89)))
     test = (
-        f"ST_DWithin(shape.geom::geography, site.geom::geography, {distance_m})"
-        if distance_m
-        else "ST_Intersects(shape.geom, site.geom)"
+        f"ST_DWithin(geom::geography, place::geography, {distance_m})" if distance_m else "ST_Intersects(geom, place)"
     )
 
     def square(degrees: str) -> str:
         return f"floor(({degrees}) * {_SQUARES_A_DEGREE})::integer"
 
     def squares(axis: str, among: NDArray[Any]) -> str:
-        first, last = (
-            f"greatest(ST_{axis}Min(geom) - {margin}, {among.min()})",
-            f"least(ST_{axis}Max(geom) + {margin}, {among.max()})",
-        )
+        first = f"greatest(ST_{axis}Min(geom) - {margin}, {among.min()})"
+        last = f"least(ST_{axis}Max(geom) + {margin}, {among.max()})"
         return f"generate_series({square(first)}, {square(last)})"
 
+    # Long straight edges are cut short, so that each piece has a small box, and is the same line as a geography.
     return db.arrays(
         f"""
-        WITH piece AS MATERIALIZED (SELECT id, ST_Subdivide(geom, 128) AS geom FROM ({shapes}) AS s),
+        WITH piece AS MATERIALIZED (SELECT id, ST_Subdivide(ST_Segmentize(geom, 0.01), 32) AS geom FROM ({shapes}) s),
         shape AS MATERIALIZED (SELECT * FROM piece, {squares("X", x)} AS i, {squares("Y", y)} AS j),
         site AS MATERIALIZED (
-            SELECT n - 1 AS site, ST_Point(x, y, 4326) AS geom, {square("x")} AS i, {square("y")} AS j
+            SELECT n - 1 AS site, ST_Point(x, y, 4326) AS place, {square("x")} AS i, {square("y")} AS j
             FROM unnest($1::float8[], $2::float8[]) WITH ORDINALITY AS site (x, y, n)
         )
-        SELECT DISTINCT site, id FROM site JOIN shape ON (shape.i, shape.j) = (site.i, site.j) AND {test} ORDER BY site, id
+        SELECT DISTINCT site, id FROM site JOIN shape USING (i, j) WHERE {test} ORDER BY site, id
         """,
         x,
         y,
@@ -125,7 +122,7 @@ def touching(sites: Columns, shapes: str, distance_m: float = 0) -> Columns:
 def district_ids(study: Study, sites: Columns) -> NDArray[np.object_]:
     """The district that each site stands in or, just outside them all, its cell's."""
     districts = f"SELECT id, district_id, geom FROM {study.relation('districts')} ORDER BY id"
-    known, inside = db.arrays(districts, columns={"id": "integer", "district_id": "text"}), touching(sites, districts)
+    known, inside = db.arrays(districts, columns={"id": "integer", "district_id": "text"}), _touching(sites, districts)
     answer = sites["district_id"].copy()
     answer[inside["site"]] = known["district_id"][np.searchsorted(known["id"], inside["id"])]
     return answer
@@ -135,8 +132,9 @@ def hazard(study: Study, sites: Columns) -> NDArray[np.object_]:
     """yes, no or unmapped for each site. It is no only where every source of hazard zones has looked."""
     answer = np.full(len(sites["id"]), "unmapped", object)
     if study.has("layer_hazards"):
-        sources = f"SELECT id, coverage AS geom FROM hexhaven.layers WHERE study = {db.literal(study.name)} AND role = 'hazards'"
-        looked = np.bincount(touching(sites, sources)["site"], minlength=len(answer))
+        sources = f"""SELECT id, coverage AS geom FROM hexhaven.layers
+            WHERE study = {db.literal(study.name)} AND role = 'hazards'"""
+        looked = np.bincount(_touching(sites, sources)["site"], minlength=len(answer))
         answer[looked == db.value(f"SELECT count(*) FROM ({sources}) AS s")] = "no"
         answer[near(sites, f"SELECT geom FROM {study.relation('layer_hazards')}")] = "yes"
     return answer

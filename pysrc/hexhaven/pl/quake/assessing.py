@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hexhaven.errors import HexhavenError, NotReady
 from hexhaven.pl import arguments, clients, db, events, features
 from hexhaven.pl.events import Event
+from hexhaven.pl.planning import saved
 from hexhaven.pl.quake import inputs, relations, reports
 from hexhaven.pl.quake.choice import Choice, choose
 from hexhaven.pl.quake.reports import HIT, Report
@@ -55,6 +56,7 @@ def assess(study: Study, event: Event, model: str | None, outcome: str, if_chang
     changed = not if_changed or db.value(f"SELECT fingerprint {where}", event.name, outcome) != request.fingerprint
     if changed:
         _store(request)
+        saved.mark_stale(study)
         clients.publish(study)
     columns = "summary, hit_low, hit, hit_high, population, unassessed, basis, $3 AS changed"
     return db.rows(f"SELECT {columns} {where}", event.name, outcome, changed)
@@ -65,6 +67,7 @@ def remove(study: Study, event: Event) -> None:
     relations.define(study)
     for total in db.rows(f"SELECT outcome FROM {study.relation('quake_totals')} WHERE event = $1", event.name):
         _clear(study, event, total["outcome"])
+    saved.mark_stale(study)
     clients.publish(study)
 
 

@@ -1,54 +1,48 @@
 """The arguments that the planning functions share, checked. Their defaults are in the SQL declarations."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from hexhaven.errors import InvalidArgument, NotReady, suggest
+from hexhaven.errors import InvalidArgument, NotReady
+from hexhaven.pl import arguments
 from hexhaven.pl.studies import Study
 
-_POSITIVE = (math.ulp(0), 1e15, "more than 0")
-_NOT_NEGATIVE = (0, 1e15, "0 or more")
-_SHARE = (0, 1, "a share from 0 to 1")
-_RANGES = {
-    **dict.fromkeys(("m2_per_person", "default_capacity", "time_limit_s"), _POSITIVE),
-    **dict.fromkeys(("sites", "budget", "default_cost"), _NOT_NEGATIVE),
-    **dict.fromkeys(("share", "goal", "district_goal", "min_score", "gap"), _SHARE),
-    **dict.fromkeys(("fault_m", "hazardous_m"), (0, 100_000, "from 0 to 100,000 metres")),
-    "radius_m": (1, 100_000, "from 1 to 100,000 metres"),
-    "lost_mmi": (1, 12, "an intensity from 1 to 12"),
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("m2_per_person", "default_capacity", "time_limit_s"), (0.001, 10**9)),
+    **dict.fromkeys(("sites", "budget", "default_cost"), (0, 10**15)),
+    **dict.fromkeys(("share", "goal", "district_goal", "min_score", "gap"), (0, 1)),
+    **dict.fromkeys(("fault_m", "hazardous_m"), (0, 10_000)),
+    "radius_m": (1, 100_000),
+    "lost_mmi": (1, 12),
 }
-_CHOICES = {"travel": ("streets", "straight"), "per": ("cell", "district"), "candidates": ("layer", "mapped", "all")}
-
-
-def check(name: str, value: Any, *, required: bool = True) -> None:
-    if value is None:
-        if required:
-            raise InvalidArgument(f"{name} must not be NULL", hint="Leave it out to get the default.")
-    elif name in _RANGES:
-        low, high, expected = _RANGES[name]
-        if not low <= value <= high:
-            raise InvalidArgument(f"{name} must be {expected}, not {value:g}")
-    elif name in _CHOICES and value not in _CHOICES[name]:
-        raise InvalidArgument(f'{name} cannot be "{value}"', hint=suggest(value, _CHOICES[name]))
+_CHOICES = {"travel": ("streets", "straight"), "candidates": ("layer", "mapped", "all")}
 
 
 @dataclass(frozen=True)
-class Arguments:
+class _Checked:
     @classmethod
     def of(cls, given: Mapping[str, Any], **fixed: Any) -> Self:
-        """Pick this class's fields out of a call's arguments. Those with no default here must not be NULL."""
+        """Pick this class's fields out of a call's arguments. Only those that default to None may be NULL."""
         known = {**given, **fixed}
         return cls(**{field.name: known[field.name] for field in fields(cls) if field.name in known})
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            check(field.name, getattr(self, field.name), required=field.default is not None)
+            name, value = field.name, getattr(self, field.name)
+            if value is None and field.default is None:
+                continue
+            arguments.require(**{name: value})
+            if name in _RANGES:
+                arguments.between(name, value, *_RANGES[name])
+            elif name in _CHOICES:
+                arguments.one_of(name, value, _CHOICES[name])
+            elif isinstance(value, list):
+                arguments.filled(**{name: value or None})
 
 
 @dataclass(frozen=True)
-class Situation(Arguments):
+class Situation(_Checked):
     """Who needs a shelter, how far they go, and which shelters are there for them."""
 
     radius_m: float
@@ -79,7 +73,7 @@ class Situation(Arguments):
 
 
 @dataclass(frozen=True)
-class Siting(Arguments):
+class Siting(_Checked):
     """Where a new shelter may go."""
 
     avoid_hazards: bool
@@ -92,7 +86,7 @@ class Siting(Arguments):
 
 
 @dataclass(frozen=True)
-class Aim(Arguments):
+class Aim(_Checked):
     """What a plan must achieve, within what limits, and how hard to try."""
 
     gap: float

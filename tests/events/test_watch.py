@@ -129,6 +129,14 @@ def test_an_id_changes_and_the_old_message_comes_again(watch):
     assert watch.db.rows("SELECT version, magnitude, ids FROM hexhaven.events") == [(2, 6.6, ["us1", "aa1"])]
 
 
+def test_ids_are_learnt_from_any_message_and_a_deletion_may_come_under_a_new_one(watch):
+    watch(feature("aa1"))
+    assert watch(feature("us1", others=["aa1"])) == watch(feature("us1")) == []
+    assert watch(feature("zz1", others=["us1", "aa1"], status="deleted")) == [("aa1", 2, "near")]
+    assert watch(feature("aa1")) == []
+    assert assessed(watch.db) == []
+
+
 def test_two_events_that_turn_out_to_be_one_are_merged(watch):
     watch(feature("aa1"), feature("us1"))
     watch(feature("us1", updated=2000, others=["aa1"]))

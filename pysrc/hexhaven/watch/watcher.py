@@ -120,7 +120,7 @@ class _Look:
             f"""
             SELECT e.name, e.ids, longitude, latitude, magnitude, depth_km, withdrawn, last_message
             FROM hexhaven.events AS e JOIN hexhaven._events AS stored ON stored.id = e.id
-            WHERE e.owner = current_user AND NOT scenario AND {condition} ORDER BY e.id
+            WHERE e.owner = current_user AND NOT scenario AND {condition} ORDER BY withdrawn, e.id
             """,
             *parameters,
         )
@@ -155,13 +155,16 @@ class _Look:
             return
         event, *doubles = same or [Tracked(message.ids[0], [], origin or same[0].origin, False, State())]
         state = event.state
-        if origin is None and event.ids and message.ids[0] != event.ids[0]:
+        if origin is None and event.ids and event.ids[0] not in message.ids:
             return  # one network has taken back its own solution, and the preferred one stands
-        if updated > state.updated:
+        if updated > state.updated or (origin is None and updated == state.updated):
             event.ids = list(dict.fromkeys([*message.ids, *event.ids]))
             state.updated, state.in_feed = updated, in_feed
             state.detail_url = message.detail_url or state.detail_url
             self.revise(event, origin, exists=bool(same))
+        elif set(message.ids) - set(event.ids):
+            event.ids = list(dict.fromkeys([*event.ids, *message.ids]))
+            self.save(event)
         for double in doubles:
             self.revise(double, None)
             self.assess(double)
@@ -180,10 +183,11 @@ class _Look:
                 rake = known[-1] if known and origin.rake is None else origin.rake
                 values = [origin.longitude, origin.latitude, origin.magnitude, origin.depth_km, rake]
                 if values != known or event.withdrawn:
+                    keeps_country = exists and origin.is_near(event.origin)
                     names = ("longitude", "latitude", "magnitude", "depth_km", "rake")
                     call(
                         self.connection, "quake_add_event", event=event.name, **dict(zip(names, values, strict=True)),
-                        occurred_at=origin.time, country=None if exists else self.watcher.country, revise=exists,
+                        occurred_at=origin.time, revise=exists, country=None if keeps_country else self.watcher.country,
                     )  # fmt: skip
                     event.origin, event.state.origin = origin, values
             event.withdrawn = origin is None

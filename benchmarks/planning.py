@@ -12,7 +12,8 @@ from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 from hexhaven.planning import Floats, space
 from hexhaven.planning.problem import Problem
 from hexhaven.planning.solver import solve
-from hexhaven.planning.walking import DETOUR, OFF_STREET_M
+from hexhaven.planning.streets import Streets
+from hexhaven.planning.walking import DETOUR, OFF_STREET_M, Network, Walks
 
 _SITES, _RADIUS_M = 50, 500
 
@@ -55,7 +56,11 @@ def _against_spopt(connection: psycopg.Connection, city: str) -> Row:
 
 
 def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Row]:
-    """pgRouting is handed the repaired network with homes and shelters already joined to it, and searches it once."""
+    """pgRouting is handed the repaired network with homes and shelters already joined to it, and searches it once.
+
+    The first row is that search alone. In the second, Hexhaven also reads the study, joins the shelters to the
+    streets, measures the homes that are far from any, and counts people.
+    """
     connection.execute("CREATE EXTENSION IF NOT EXISTS pgrouting")
     connection.execute(f"CREATE TEMP TABLE streets AS SELECT * FROM hex_streets('{city}')")
     ends = "ST_X(ST_StartPoint(geom)), ST_Y(ST_StartPoint(geom)), ST_X(ST_EndPoint(geom)), ST_Y(ST_EndPoint(geom))"
@@ -63,23 +68,13 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Ro
     edges = streets[:, :2].astype(int)
     nodes = np.zeros((edges.max() + 1, 3))
     nodes[edges.ravel()] = space.from_degrees(*streets[:, 2:].reshape(-1, 2).T)
-    segments = space.Segments(nodes, edges)
-
     query = f"SELECT ST_X(site_geom), ST_Y(site_geom) FROM {city}.shelters WHERE usable"
     shelters = space.from_degrees(*_array(connection, query).T)
-    edge, fraction, shelter_m = segments.nearest(shelters, OFF_STREET_M)
-    links_m = shelter_m[:, None] + segments.length_m[edge, None] * np.column_stack([fraction, 1 - fraction])
-    connection.execute(
-        "CREATE TEMP TABLE links AS SELECT id, source, target, length_m AS cost FROM streets UNION ALL"
-        " SELECT -n, 0, node, cost FROM unnest(%s::bigint[], %s::float8[]) WITH ORDINALITY AS l (node, cost, n)"
-        " WHERE cost < 'Infinity'",
-        [edges[edge].ravel().tolist(), links_m.ravel().tolist()],
-    )
-
     whole = f"{city}.cells JOIN {city}.cell_districts AS p USING (id) WHERE p.area_km2 > cells.area_km2 * 0.9999"
     cells = [cell for (cell,) in connection.execute(f"SELECT cell::text FROM {whole} ORDER BY id")]
     children = f"SELECT h3_cell_to_children(cell, 10)::point AS home FROM {whole} ORDER BY id"
     homes = space.from_degrees(*_array(connection, f"SELECT home[0], home[1] FROM ({children}) AS h").T)
+    shelter_m = _link_shelters(connection, space.Segments(nodes, edges), shelters)
     home_m, node = space.tree_of(nodes).query(homes, distance_upper_bound=OFF_STREET_M)
     connection.execute(
         "CREATE TEMP TABLE homes AS SELECT node, n - 1 AS home FROM unnest(%s::int[]) WITH ORDINALITY AS h (node, n)",
@@ -87,25 +82,47 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Ro
     )
     connection.execute("ANALYZE links, homes")
 
-    search = "pgr_drivingDistance('SELECT * FROM links', 0, 1e9, directed => false)"
-    their_s, routed = timed(
-        lambda: _array(connection, f"SELECT home, agg_cost FROM {search} JOIN homes USING (node)"), 2
-    )
-    query = f"SELECT cell::text, distance_m FROM shelter_coverage('{city}')"
-    our_s, found = timed(lambda: dict(connection.execute(query).fetchall()))
-
-    walk_m = np.full(len(homes), np.inf)
-    walk_m[routed[:, 0].astype(int)] = routed[:, 1]
-    walk_m += home_m
+    search = "pgr_drivingDistance('SELECT * FROM links', 0, 1e9, directed => false) JOIN homes USING (node)"
+    expected_m = np.full(len(homes), np.inf)
+    home, along_m = _array(connection, f"SELECT home, agg_cost FROM {search}").T
+    expected_m[home.astype(int)] = along_m + home_m[home.astype(int)]
     # pgRouting knows nothing of cutting across open ground, so that is added to its answer.
     for part in np.array_split(np.arange(len(homes)), 100):
         apart_m = cdist(homes[part], shelters)
         across_m = np.where(apart_m <= home_m[part, None] + shelter_m, apart_m * DETOUR, np.inf)
-        walk_m[part] = np.minimum(walk_m[part], across_m.min(axis=1))
-    expected = walk_m.reshape(-1, 7).mean(axis=1)
-    error_m = abs(np.array([found[cell] for cell in cells], float) - expected)[np.isfinite(expected)]
-    assert len(error_m) > 0.95 * len(cells) and error_m.max() < 0.5, np.sort(error_m)[-20:]
-    return Row("Walk to the nearest shelter", f"{city}, {len(edges):,} segments", "pgRouting", our_s, their_s, faster=5)
+        expected_m[part] = np.minimum(expected_m[part], across_m.min(axis=1))
+    size = f"{city}, {len(edges):,} segments"
+
+    joined = np.isfinite(home_m)
+    walks = Walks(homes[joined], shelters, Network.joining(homes[joined], Streets(nodes, edges)))
+    our_s, found_m = timed(lambda: walks.nearest_m(np.arange(len(shelters))))
+    their_s, _ = timed(lambda: connection.execute(f"SELECT max(agg_cost) FROM {search}").fetchall(), 2)
+    np.testing.assert_allclose(found_m, expected_m[joined], atol=0.5)
+    yield Row("Street search from all shelters", size, "pgRouting", our_s, their_s, faster=5)
+
+    query = f"SELECT cell::text, distance_m FROM shelter_coverage('{city}')"
+    our_s, found = timed(lambda: dict(connection.execute(query).fetchall()))
+    their_s, _ = timed(
+        lambda: connection.execute(f"SELECT home / 7, avg(agg_cost) FROM {search} GROUP BY 1").fetchall(), 2
+    )
+    by_cell_m = expected_m.reshape(-1, 7).mean(axis=1)
+    reached = np.isfinite(by_cell_m)
+    assert reached.mean() > 0.95
+    np.testing.assert_allclose(np.array([found[cell] for cell in cells], float)[reached], by_cell_m[reached], atol=0.5)
+    yield Row("shelter_coverage, whole call", size, "pgRouting, search only", our_s, their_s, faster=2)
+
+
+def _link_shelters(connection: psycopg.Connection, segments: space.Segments, shelters: Floats) -> Floats:
+    """Make the table `links`: the streets, and a way from node 0 through each shelter. Gives their access distances."""
+    edge, fraction, access_m = segments.nearest(shelters, OFF_STREET_M)
+    links_m = access_m[:, None] + segments.length_m[edge, None] * np.column_stack([fraction, 1 - fraction])
+    connection.execute(
+        "CREATE TEMP TABLE links AS SELECT id, source, target, length_m AS cost FROM streets UNION ALL"
+        " SELECT -n, 0, node, cost FROM unnest(%s::bigint[], %s::float8[]) WITH ORDINALITY AS l (node, cost, n)"
+        " WHERE cost < 'Infinity'",
+        [segments.edges[edge].ravel().tolist(), links_m.ravel().tolist()],
+    )
+    return access_m
 
 
 def _whole_city(bench: Bench, city: str) -> Iterator[Row]:

@@ -56,9 +56,20 @@ $$;
 COMMENT ON FUNCTION shelter_set_reach IS
 'Choose the radius and travel that shelter_cells and shelter_districts show. They start at 500 m along streets.';
 
-CREATE OR REPLACE FUNCTION hex_streets(study text)
-RETURNS SETOF hex_street_row LANGUAGE plpython3u STABLE AS $$
+CREATE OR REPLACE FUNCTION hexhaven._street_columns(study text)
+RETURNS TABLE (id text, source text, target text, length_m text, x1 text, y1 text, x2 text, y2 text)
+LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.planning import ground
-    return ground.street_rows(study)
+    return ground.street_arrays(study)
 $$;
+
+CREATE OR REPLACE FUNCTION hex_streets(study text) RETURNS SETOF hex_street_row LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT unnest(id::bigint[]), unnest(source::bigint[]), unnest(target::bigint[]), unnest(length_m::float8[]),
+        ST_MakeLine(
+            ST_Point(unnest(x1::float8[]), unnest(y1::float8[]), 4326),
+            ST_Point(unnest(x2::float8[]), unnest(y2::float8[]), 4326)
+        )::geometry(LineString, 4326)
+    FROM hexhaven._street_columns(study);
+END;
 COMMENT ON FUNCTION hex_streets IS 'The repaired network that walks are measured on, in the form that pgRouting reads.';

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -14,7 +13,7 @@ from hexhaven.pl.planning import fingerprints, sites
 from hexhaven.pl.planning.columns import Columns, take
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
-from hexhaven.planning import Floats, Indices, space, streets
+from hexhaven.planning import Floats, Indices, quietly, space, streets
 from hexhaven.planning.walking import Network
 
 _USUAL_RESOLUTION, _USUAL_SPACING_M = 10, 130
@@ -150,19 +149,24 @@ def _lines(study: Study) -> tuple[streets.Lines, Columns]:
     return streets.Lines(points[:, 0], points[:, 1], space.runs(np.diff(starts))[0], found["level"]), found
 
 
-def street_rows(name: str) -> Iterator[tuple[Any, ...]]:
-    network = of(studies.find(name), Situation(100_000, "streets")).network
+def street_arrays(name: str) -> Iterator[list[str]]:
+    """Batches of segments, as an array literal for each column."""
+    study = studies.find(name)
+    network = of(study, Situation(100_000, "streets")).network
     assert network is not None
-    start, end = network.edges.T
     degrees = space.to_degrees(network.nodes)
-    length_m = space.norm(network.nodes[start] - network.nodes[end])
-    return (
-        (
-            n + 1,
-            int(a) + 1,
-            int(b) + 1,
-            float(length_m[n]),
-            "SRID=4326;LINESTRING({} {},{} {})".format(*degrees[a], *degrees[b]),
+
+    def batch(part: slice) -> list[str]:
+        start, end = network.edges[part].T
+        length_m = space.norm(network.nodes[start] - network.nodes[end])
+        columns = (
+            np.arange(part.start, part.stop) + 1,
+            start + 1,
+            end + 1,
+            length_m,
+            *degrees[start].T,
+            *degrees[end].T,
         )
-        for n, (a, b) in enumerate(network.edges)
-    )
+        return [db.array_text(column) for column in columns]
+
+    return map(batch, space.batches(len(network.edges), "Listing streets", quietly))

@@ -124,9 +124,10 @@ def test_where_sees_the_files_columns_as_numbers_or_codes(folder, load, db):
 def test_any_name_stays_text(folder, load, db):
     folder.text("it's 100%.csv", 'name,lon,lat,"a""b %s",geom,xmin,\n\'); --,24.94,60.17,1,2,3,4\n')
     start = load.start.replace('"town"', '"Tō kyō\'s \\"%s\\""')
-    load('[shelters]\nfile = "it\'s 100%.csv"', start)
+    folder.raster("100%.tif", [[5.0]], 24.9, 60.2, 0.1)
+    load('[shelters]\nfile = "it\'s 100%.csv"\n[elevation]\nfile = "100%.tif"', start)
     assert db.execute('SELECT name, "a""b %s" FROM "Tō kyō\'s ""%s""".source_shelters').fetchall() == [("'); --", "1")]
-    assert not load('[shelters]\nfile = "it\'s 100%.csv"', start).changed
+    assert changed(load('[shelters]\nfile = "it\'s 100%.csv"', start)) == set()
 
 
 def test_only_the_study_and_its_margin_are_read(folder, load, db):

@@ -1,10 +1,16 @@
+import contextlib
+import csv
 import gzip
+import io
 import zipfile
 
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from hexhaven.errors import HexhavenError
 from hexhaven.ingest import files, tables
 
 LIST = """\
@@ -81,6 +87,25 @@ def test_rows_keep_their_numbers_across_batches_and_chunks(folder, shelters, mon
     assert rows.source_row.tolist() == [4, 6, 8]
 
 
+@given(
+    st.lists(st.text('ab ,;"\t\n北', min_size=1, max_size=6).map("x{}x".format), min_size=1), st.sampled_from(",;\t|")
+)
+def test_what_the_csv_module_writes_reads_back(folder, shelters, names, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("name", "lon", "lat"), *((name, 1.5, 2) for name in names)])
+    assert shelters(folder.text("a.csv", text.getvalue())).columns["name"].tolist() == names
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.sampled_from([*',,,;"\n\n\r 1.', "lon", "lat", "capacity", "wkt", "POINT(1 2)", "lon,lat\n", "1,2\n"]))
+)
+def test_any_text_is_read_or_refused_with_a_reason(folder, shelters, pieces):
+    with contextlib.suppress(HexhavenError):
+        rows = shelters(folder.text("a.csv", "".join(pieces)))
+        assert len(rows.source_row) == len(rows.longitude) > 0
+
+
 def workbook(path, **sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():
@@ -130,9 +155,10 @@ def test_the_column_or_the_key_settles_a_mark_before_three_digits(folder, census
     assert census(file, district="code", value="n", **keys).columns["value"].tolist() == values
 
 
-def test_a_count_that_reads_two_ways_is_refused(folder, census, refusal):
-    said = refusal(census, folder.text("c.csv", "code;n\na;1.234\nb;2.500\n"), district="code", value="n")
-    assert "1.234" in said and "decimal =" in said
+@pytest.mark.parametrize("cells", [["1.234", "2.500"], ["1.234", "2.500", "12.5"], ["1,234", "2,500", "12,5"]])
+def test_a_count_that_reads_two_ways_is_refused(folder, shelters, refusal, cells):
+    said = refusal(shelters, folder.text("c.csv", "lon;lat;capacity\n" + "".join(f"1;2;{n}\n" for n in cells)))
+    assert cells[0] in said and "decimal =" in said
 
 
 def test_each_row_that_is_left_out_or_doubted_is_listed(folder, shelters):

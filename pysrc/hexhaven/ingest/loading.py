@@ -67,12 +67,10 @@ class _Load:
 
     def find_users_tables(self) -> None:
         """This is the one use of the caller's own search path."""
-        query = (
-            "SELECT format('%%s.%%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = to_regclass(%s)"
-        )
+        query = "SELECT (pg_identify_object('pg_class'::regclass, oid, 0)).identity FROM to_regclass(%s) AS oid"
         for layer in chain([self.study_file.districts], *self.study_file.layers().values()):
             if layer.table:
-                if not (found := self.run(query, layer.table)):
+                if not (found := self.run(query + " WHERE oid IS NOT NULL", layer.table)):
                     problem = f"[{layer.role}]: table {layer.table} does not exist"
                     raise NotFound(problem, hint="Write it as in SQL, with its schema.")
                 self.tables[layer.table] = found[0][0]
@@ -140,9 +138,8 @@ class _Load:
             if (role, source) in self.wanted:
                 raise InvalidArgument(f"table {source} is given twice", hint='Join the two "where" keys with OR.')
             self.wanted.add((role, source))
-            if self.only not in (None, role) or self.known.get((role, source)) == (
-                digest := _digest(layer, self.boxes)
-            ):
+            digest = _digest(layer, self.boxes)
+            if self.only not in (None, role) or self.known.get((role, source)) == digest:
                 return
         with self._step(role, layer.label):
             stored = None if layer.table else self._fill(Identifier(self.name, name), layer, self._region())
@@ -154,12 +151,9 @@ class _Load:
         sources = {role: self._own_table(f"source_osm_{role}") for role in roles}
         present = sources.items() & self.known.keys()
         classified = [value for (value,) in self.run("SELECT value FROM hexhaven._classes(%s, 'pois')", self.name)]
-        with files.blamed_on("[osm]"):
-            digest = self.only in (None, "osm") and files.fingerprint(
-                extract.file, roles, self.boxes, sorted(classified)
-            )
+        digest = files.fingerprint(extract.file, roles, self.boxes, sorted(classified))
         # An extract may have nothing for a role, so the number of sources that it gave is part of their fingerprint.
-        if not digest or {self.known[key] for key in present} == {f"{digest} {len(present)}"}:
+        if self.only not in (None, "osm") or {self.known[key] for key in present} == {f"{digest} {len(present)}"}:
             self.wanted |= present
             return
         from hexhaven.ingest import osm
@@ -229,15 +223,13 @@ _BOXES = """
 
 
 def _digest(layer: Layer, *more: object) -> str:
-    return files.fingerprint(layer.file, {key: value for key, value in layer.given().items() if key != "file"}, *more)
+    return files.fingerprint(layer.file, layer.given() | {"file": None}, *more)
 
 
 def _options(layer: Layer, digest: str, stored: "Stored | None" = None) -> dict[str, Any]:
     """What hex_add_layer is told. A user's own table needs the keys that a file's reader would have dealt with."""
     if stored is None:
-        return {key: value for key, value in layer.given().items() if key != "table"} | {
-            "fingerprint": {"digest": digest}
-        }
+        return layer.given() | {"table": None, "fingerprint": {"digest": digest}}
     options = {key: value for key, value in layer.given().items() if key not in _READING_KEYS}
     loaded = {"loaded": True, "file": layer.label.strip('"'), "fingerprint": {"digest": digest, "rows": stored.rows}}
     return options | stored.options | loaded

@@ -98,9 +98,13 @@ def decimal_mark(texts: list[str], counts: bool, elsewhere: set[str]) -> str:
     digits = _digits(texts)
     either = list(filter(_EITHER.fullmatch, digits))
     proved = proved_marks(texts)
-    if len(proved) == 1 or not either:
+    if not either:
         return min(proved, default=".")
     mark = either[0][-4]
+    # Among counts such as 1,234 and 2,500, a lone 12,5 is as likely a slip as a proof.
+    outvoted = counts and mark in proved and len(either) > sum(_own_mark(other) is not None for other in digits)
+    if len(proved) == 1 and not outvoted:
+        return min(proved)
     if not proved and all(other[-4] == mark for other in either):
         if counts and (len(either) < len(digits) or (mark == "," and "," not in elsewhere)):
             return _OTHER_MARK[mark]

@@ -110,18 +110,16 @@ class Records:
                 for row, text in _prose(columns[n], np.isnan(values[n]) & keep):
                     first_prose.setdefault(n, text)
                     reason = f'{key} "{text[:60]}" is not a number, so it counts as unknown'
-                    raw.issues.append(
-                        Issue(raw.rows[row], "flagged", reason, placed.wkb[row].as_py() if placed else None)
-                    )
+                    wkb = placed.wkb[row].as_py() if placed else None
+                    raw.issues.append(Issue(raw.rows[row], "flagged", reason, wkb))
             values |= {n: self._numbers(n, columns) for n in quantities}
             named = {
                 name: pa.array(values[n], from_pandas=True) if n in values else columns[n]
                 for n, name in self.columns.stored.items()
             }
             table = pa.table({"source_row": raw.rows, **named, **({"geom": placed.wkb} if placed else {})})
-            yield Batch(
-                table if keep.all() else table.filter(keep), raw.issues, placed.bounds[:, keep] if placed else None
-            )
+            bounds = placed.bounds[:, keep] if placed else None
+            yield Batch(table if keep.all() else table.filter(keep), raw.issues, bounds)
         # A spatial index can leave no rows to count, and that is a file which misses the study.
         if not count and not (region and crop and self.dataset.has_geometry):
             raise BadData(f"{self.source.label} has no rows", hint="Export it again, or leave it out.")
@@ -173,20 +171,26 @@ class Records:
     def _numbers(self, n: int, columns: list[pa.Array], key: str = "") -> Floats:
         column = columns[n]
         values = numbers.plain(column)
-        mark = self.source.decimal or self._marks.get(n)
-        if values is not None and (column.type != pa.string() or mark == "." or numbers.reads_one_way(column)):
+        if values is not None and (column.type != pa.string() or self._point_is_decimal(column, key)):
             return np.where(np.isfinite(values), values, np.nan)
         mark = self.source.decimal or self._mark(n, columns, self.source.counts_people(key))
         return _each(column, partial(numbers.number, decimal=mark, unit=self.source.unit_of(key)))
+
+    def _point_is_decimal(self, column: pa.Array, key: str) -> bool:
+        """The quick answer, for a column of plain numbers. Whole people get a closer look."""
+        return self.source.decimal == "." or (key not in self.source.count_keys and numbers.reads_one_way(column))
 
     def _mark(self, n: int, columns: list[pa.Array], counts: bool) -> str:
         texts = columns[n].unique().drop_null().to_pylist()
         others = [columns[other] for key, other in self.columns.found.items() if key in NUMBER_KEYS | {"x", "y"}]
         sample = [text for other in others if other.type == pa.string() for text in other.drop_null()[:50].to_pylist()]
-        if len(proved := numbers.proved_marks(texts)) == 1:
+        # An earlier batch may have held the proof.
+        if not (proved := numbers.proved_marks(texts)) and n in self._marks:
+            return self._marks[n]
+        if len(proved) == 1:
             self._marks[n] = min(proved)
         try:
-            return self._marks.get(n) or numbers.decimal_mark(texts, counts, numbers.proved_marks(sample))
+            return numbers.decimal_mark(texts, counts, numbers.proved_marks(sample))
         except numbers.Ambiguous as error:
             raise BadData(
                 f'{error} in column "{self.columns.names[n]}" of {self.source.label} can be read in two ways',

@@ -82,11 +82,12 @@ def tiles(
     if is_new:
         # Compressing pixels takes longer than all the rest of the load, and slows every read of them.
         connection.execute(SQL("ALTER TABLE {} ALTER rast SET STORAGE EXTERNAL").format(table))
-    # The raster type has no binary input for COPY to use.
-    insert = SQL("INSERT INTO {} (source_row, rast) VALUES (%s, ST_RastFromWKB(%b))").format(table)
+    # The raster type has no binary input for COPY to use. A raw cursor leaves a % in the table's name alone.
+    cursor = psycopg.RawCursor(connection)
+    insert = SQL("INSERT INTO {} (source_row, rast) VALUES ($1, ST_RastFromWKB($2))").format(table)
     stored = Stored()
     for stored.rows, tile in enumerate(rasters, 1):
-        connection.execute(insert, (stored.rows, tile), prepare=True)
+        cursor.execute(insert, (stored.rows, tile), prepare=True)
         progress(f"{stored.rows:,} tiles", 0, 0)
     if is_new:
         connection.execute(SQL("CREATE INDEX ON {} USING gist (ST_ConvexHull(rast))").format(table))

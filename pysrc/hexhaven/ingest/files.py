@@ -252,7 +252,7 @@ def _parts(path: Path) -> list[Path]:
     if path.is_dir():
         return sorted(part for part in path.iterdir() if part.is_file())
     if path.suffix.lower() == ".vrt":
-        named = re.findall(r"<SourceFilename[^>]*>([^<]+)", path.read_text(errors="replace"))
+        named = re.findall(r"<SourceFilename[^>]*>([^<]+)", path.read_text("utf-8", "replace"))
         return [path, *(tile for name in named if (tile := path.parent / html.unescape(name)).is_file())]
     beside = [path.with_suffix(cased) for ending in _SIDECARS for cased in (ending, ending.upper())]
     beside += [path.with_name(path.name + ending) for ending in (".aux.xml", ".msk", "-wal")]

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -155,6 +156,8 @@ def _write_geopackage(path: Path, layers: list[_Layer]) -> None:
             "useAsDefault": True,
             "description": "",
             "owner": "",
+            "ui": "",
+            "update_time": datetime.now(UTC),
         }
         for name, qml in first.connection.execute(query, [first.study, [layer.name for layer in layers]])
     ]

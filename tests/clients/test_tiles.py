@@ -164,3 +164,16 @@ def test_tile_is_empty_away_from_the_study_and_for_a_role_that_may_not_read_it(r
 )
 def test_bad_request_is_an_error_and_not_an_empty_map(results, call, message):
     assert message in results.error(f"SELECT {call}").message_primary
+
+
+def test_shortcut_for_cells_inside_a_tile_gives_postgis_own_outline_and_winding(results):
+    same = results.column(
+        """
+        SELECT ST_Equals(ours, theirs) AND ST_IsPolygonCCW(ours) = ST_IsPolygonCCW(theirs)
+        FROM hexhaven._tile_frame(%s, %s, %s), city.cells, hexhaven._mercator_outline(id) AS outline,
+             hexhaven._on_tile(outline, tile, west, north, scale) AS ours, ST_AsMVTGeom(outline, tile) AS theirs
+        WHERE outline @ tile
+        """,
+        *tile_at(*centre(results), 11),
+    )
+    assert set(same) == {True}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hexhaven import __version__
-from hexhaven.cli import events, export, load, models, run, server
+from hexhaven.cli import events, export, load, models, report, run, server
 from hexhaven.errors import HexhavenError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.add_typer(run.commands)
 app.add_typer(load.commands)
 app.add_typer(events.commands)
 app.add_typer(models.commands, name="model")
+app.add_typer(report.commands)
 app.add_typer(export.commands)
 app.add_typer(server.commands)
 

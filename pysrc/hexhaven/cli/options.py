@@ -15,3 +15,6 @@ StudyPath = Annotated[Path, typer.Argument(help="A study.toml.")]
 Replace = Annotated[
     bool, typer.Option("--replace", help="Drop the study first, with its models, plans and field reports.")
 ]
+ReportPath = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="The report's file. Default: STUDY.html, here.")
+]

@@ -6,9 +6,12 @@ from typing import Annotated
 
 import typer
 
-from hexhaven.cli.options import Database, Replace, StudyPath
+from hexhaven.cli.options import Database, Replace, ReportPath, StudyPath
+from hexhaven.cli.report import check_report_options, end_with_report
 
 commands = typer.Typer()
+
+Report = Annotated[bool, typer.Option(help="End by writing the report.")]
 
 
 @commands.command()
@@ -17,22 +20,29 @@ def run(
     method: Annotated[str, typer.Option(help="The shelter model: best, vgae_rf, boosting or packaged.")] = "best",
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the training of both models.")] = 0,
     replace: Replace = False,
+    output: ReportPath = None,
+    report: Report = True,
     db: Database = None,
 ) -> None:
-    """Load a study, build its features, train, score, assess each event and plan. Only what changed is redone."""
+    """Load a study, build its features, train, score, assess, plan and report. Only what changed is redone."""
     from hexhaven.cli import pipeline, summary
     from hexhaven.cli.session import connect
     from hexhaven.ingest.study_file import read
 
     checked = read(study_file)
+    check_report_options(output, report)
     with connect(db) as session:
         outcome = pipeline.run(session, checked, method, seed, replace)
         print("\n".join(summary.lines(session.connection, checked, outcome)))
+        if report:
+            end_with_report(session, checked.name, output)
 
 
 @commands.command()
 def demo(
     files: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the city's files in this new folder.")] = None,
+    output: ReportPath = None,
+    report: Report = True,
     db: Database = None,
 ) -> None:
     """Run on a generated city with an earthquake. All of it is synthetic."""
@@ -42,4 +52,4 @@ def demo(
     if files and files.exists() and any(files.iterdir()):
         raise AlreadyExists(f'folder "{files}" is not empty', hint="Name a new one.")
     with tempfile.TemporaryDirectory() as scratch:
-        run(synthetic.write_city(files or Path(scratch)), db=db)
+        run(synthetic.write_city(files or Path(scratch)), output=output, report=report, db=db)

@@ -2,36 +2,23 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import Any
 
 import psycopg
 from psycopg import sql
-from psycopg.rows import namedtuple_row
 
 from hexhaven.cli.pipeline import Outcome
 from hexhaven.ingest.study_file import StudyFile
+from hexhaven.report import findings
+from hexhaven.report.reader import Reader
+from hexhaven.report.wording import share
 
 # The layers that the models' features come from.
 _FEATURE_ROLES = ("elevation", "roads", "buildings", "pois", "faults", "rivers", "ndvi", "gdp")
 
 
-class _Reader:
-    """Runs queries in which {study} is the study's schema and {name} its name."""
-
-    def __init__(self, connection: psycopg.Connection, study: str) -> None:
-        self._cursor = connection.cursor(row_factory=namedtuple_row)
-        self._study = {"study": sql.Identifier(study), "name": sql.Literal(study)}
-
-    def __call__(self, query: str, **values: Any) -> list[Any]:
-        return self._cursor.execute(sql.SQL(query).format(**self._study, **values)).fetchall()
-
-
 def lines(connection: psycopg.Connection, study_file: StudyFile, outcome: Outcome) -> Iterator[str]:
-    read = _Reader(connection, study_file.name)
-    [size] = read(
-        "SELECT count(*) AS cells, sum(population) AS people, (SELECT count(*) FROM {study}.districts) AS districts"
-        " FROM {study}.features"
-    )
+    read = Reader(connection, study_file.name)
+    size = findings.size(read)
     label = " (SYNTHETIC: no figure here is real)" if study_file.synthetic else ""
     yield f"\nStudy {study_file.name}{label}"
     yield (
@@ -59,37 +46,31 @@ def _paragraph(text: str) -> str:
     return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
 
 
-def _shelters(read: _Reader, outcome: Outcome) -> Iterator[str]:
+def _shelters(read: Reader, outcome: Outcome) -> Iterator[str]:
     if outcome.why_unscored:
         yield f"No scores: {outcome.why_unscored}."
-    for model in read(
-        "SELECT version, method FROM hexhaven.models WHERE study = {name} AND kind = 'shelter' AND active"
-    ):
-        yield f"Scores come from model version {model.version} ({model.method})."
-        judged = {row.method: row for row in read("SELECT * FROM shelter_metrics({name})")}
-        if model.method in judged and "population" in judged and model.method != "packaged":
-            ours, plain = judged[model.method], judged["population"]
-            yield (
-                f"On blocks that it did not see: AUC {ours.auc:.2f}, and average precision"
-                f" {ours.average_precision:.2f} where population alone gives {plain.average_precision:.2f}."
-            )
-    for reach in read(
-        "SELECT sum(people_within) AS within, sum(people_beyond) AS beyond, radius_m, travel"
-        " FROM {study}.shelter_districts WHERE people_within + people_beyond > 0 GROUP BY radius_m, travel"
-    ):
-        way = "along streets" if reach.travel == "streets" else "in a straight line"
+    found = findings.shelters(read)
+    if found.model:
+        yield f"Scores come from model version {found.model.version} ({found.model.method})."
+    if found.skill:
+        ours, plain = found.skill
         yield (
-            f"{reach.within / (reach.within + reach.beyond):.0%} of people have a shelter within"
-            f" {reach.radius_m:,.0f} m {way}; {reach.beyond:,.0f} do not."
+            f"On blocks that it did not see: AUC {ours.auc:.2f}, and average precision"
+            f" {ours.average_precision:.2f} where population alone gives {plain.average_precision:.2f}."
         )
-    for plan in read("SELECT * FROM {study}.shelter_plans ORDER BY plan"):
+    if reach := found.reach:
+        yield (
+            f"{share(reach.share)} of people have a shelter within {reach.radius_m:,.0f} m {reach.way};"
+            f" {reach.beyond:,.0f} do not."
+        )
+    for plan in found.plans:
         yield (
             f"Plan {plan.plan}: {plan.sites:,} new sites reach {plan.people_gained:,.0f} more people,"
-            f" taking coverage from {plan.coverage_before:.0%} to {plan.coverage_after:.0%}."
+            f" taking coverage from {share(plan.coverage_before)} to {share(plan.coverage_after)}."
         )
 
 
-def _queries(read: _Reader, study_file: StudyFile, outcome: Outcome) -> Iterator[str]:
+def _queries(read: Reader, study_file: StudyFile, outcome: Outcome) -> Iterator[str]:
     [names] = read(
         "SELECT quote_ident({name}) AS schema, quote_literal({name}) AS text,"
         " (SELECT cell::text FROM {study}.features ORDER BY population DESC NULLS LAST, id LIMIT 1) AS cell"

@@ -1,17 +1,14 @@
-"""QGIS styles, as QML. Colours are from ColorBrewer (Cynthia Brewer), and suit colour-blind readers."""
+"""QGIS styles, as QML."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-Shape = Literal["cell", "district", "site"]
+from hexhaven.scales import GREY, Scale
 
-BLUES = ("#ffffcc", "#c7e9b4", "#7fcdbb", "#41b6c4", "#2c7fb8", "#253494")
-REDS = ("#ffffb2", "#fed976", "#feb24c", "#fd8d3c", "#f03b20", "#bd0026")
-PURPLES = ("#feebe2", "#fcc5c0", "#fa9fb5", "#f768a1", "#c51b8a", "#7a0177")
-GREY = "#bdbdbd"
+Shape = Literal["cell", "district", "site"]
 
 
 @dataclass(frozen=True)
@@ -30,15 +27,11 @@ def text(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def classes(column: str, breaks: Sequence[float], colours: Sequence[str], form: str, unknown: str) -> list[Rule]:
-    """A class below, between and above the breaks, which `form` formats; then one for NULL."""
-    name, labels = f'"{column}"', [format(limit, form) for limit in breaks]
-    rules = [Rule(f"under {labels[0]}", f"{name} < {breaks[0]}", colours[0])]
-    for n in range(1, len(breaks)):
-        within = f"{name} >= {breaks[n - 1]} AND {name} < {breaks[n]}"
-        rules.append(Rule(f"{labels[n - 1]} to {labels[n]}", within, colours[n]))
-    rules.append(Rule(f"{labels[-1]} or more", f"{name} >= {breaks[-1]}", colours[len(breaks)]))
-    return [*rules, Rule(unknown, f"{name} IS NULL", GREY)]
+def classes(scale: Scale) -> list[Rule]:
+    name, breaks = f'"{scale.column}"', scale.breaks
+    between = (f"{name} >= {low} AND {name} < {high}" for low, high in pairwise(breaks))
+    conditions = [f"{name} < {breaks[0]}", *between, f"{name} >= {breaks[-1]}"]
+    return [*map(Rule, scale.labels(), conditions, scale.colours), Rule(scale.unknown, f"{name} IS NULL", GREY)]
 
 
 def document(shape: Shape, rules: Sequence[Rule]) -> str:

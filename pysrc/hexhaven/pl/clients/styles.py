@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from hexhaven import scales
 from hexhaven.pl import db
 from hexhaven.pl.clients import qml
 from hexhaven.pl.clients.qml import Rule
@@ -11,29 +12,16 @@ _NAME = "Hexhaven"
 # QGIS adds an SLD whenever it saves a style, so one of ours that a user has saved over is theirs from then on.
 _OURS = f"f_table_schema = $1 AND stylename = '{_NAME}' AND stylesld IS NULL"
 
-# The classes are fixed, so that a colour means the same in every study and after every refresh.
-_SCORE = Rule("Shelter score", children=qml.classes("score", (0.02, 0.05, 0.1, 0.25, 0.5), qml.BLUES, "g", "no score"))
-_BEYOND = Rule(
-    "People with no shelter in reach",
-    children=qml.classes("people_beyond", (1, 100, 300, 1000, 3000), qml.PURPLES, ",", "not known"),
-)
-_COVERAGE = Rule(
-    "Residents with a shelter in reach",
-    children=qml.classes("coverage", (0.1, 0.25, 0.5, 0.75, 0.9), qml.PURPLES[::-1], ".0%", "not known"),
+_SCORE, _BEYOND, _COVERAGE = (
+    Rule(scale.title, children=qml.classes(scale)) for scale in (scales.SCORE, scales.BEYOND, scales.COVERAGE)
 )
 _HAZARD = [
     Rule("outside the hazard zones", "\"hazard\" = 'no'", "#0072b2"),
     Rule("hazards not mapped", "\"hazard\" = 'unmapped'", "#e69f00"),
     Rule("in a hazard zone", "\"hazard\" = 'yes'", "#000000"),
 ]
-_USABLE = [Rule("usable", '"usable"', "#009e73"), Rule("not usable", 'NOT "usable"', qml.GREY)]
-_HIT: dict[qml.Shape, tuple[str, list[Rule]]] = {
-    "cell": (
-        "People hit per km²",
-        qml.classes("hit_per_km2", (1, 10, 100, 1000, 10_000), qml.REDS, ",", "not assessed"),
-    ),
-    "district": ("People hit", qml.classes("hit", (10, 100, 1000, 10_000, 100_000), qml.REDS, ",", "not assessed")),
-}
+_USABLE = [Rule("usable", '"usable"', "#009e73"), Rule("not usable", 'NOT "usable"', scales.GREY)]
+_HIT = {"cell": scales.HIT_DENSITY, "district": scales.HIT}
 
 
 def of(study: Study) -> dict[str, str]:
@@ -72,7 +60,7 @@ def _legend(study: Study, layer: str, columns: set[str]) -> tuple[qml.Shape, lis
         ]
     if layer.startswith("quake_") and {"event", "hit"} <= columns:
         shape: qml.Shape = "cell" if "cell" in columns else "district"
-        title, children = _HIT[shape]
+        title, children = _HIT[shape].title, qml.classes(_HIT[shape])
         return shape, [
             Rule(f"{title}: {event}{' (scenario)' * scenario}", f'"event" = {qml.text(event)}', None, children)
             for event, scenario in _events(study, layer)

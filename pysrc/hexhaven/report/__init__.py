@@ -1,0 +1,61 @@
+"""A study as one HTML file that needs no network."""
+
+import hashlib
+import re
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from hexhaven import __version__
+from hexhaven.errors import AlreadyExists, NotFound
+from hexhaven.report import findings
+from hexhaven.report.reader import Reader
+
+_HEAD = re.compile(rb'<!doctype html>\s*<html lang="en" data-hexhaven-report="(\w+)">')
+
+
+def default_path(study: str) -> Path:
+    """STUDY.html in the current folder. A name that had to be changed gets a digest, so that two cannot collide."""
+    plain = re.sub(r"[^\w-]+", "_", study).lstrip("-")
+    return Path(f"{plain}.html" if plain == study else f"{plain}_{_digest(study)[:6]}.html")
+
+
+def check_target(path: Path) -> str | None:
+    """Refuse a path that cannot take a report. Gives the state that the report already there was drawn from."""
+    if not path.parent.is_dir():
+        raise NotFound(f'folder "{path.parent}" does not exist', hint="Make it, or write somewhere else.")
+    if not path.exists():
+        return None
+    if path.is_file():
+        with path.open("rb") as file:
+            if head := _HEAD.match(file.read(200)):
+                return head[1].decode()
+    raise AlreadyExists(f'"{path}" exists, and is not a Hexhaven report', hint="Move it, or name another file with -o.")
+
+
+def write(
+    connection: psycopg.Connection, study: str, path: Path, *, full: bool = False, if_changed: bool = False
+) -> bool:
+    """Draw the report from one snapshot, and say whether that was needed. The file appears only whole."""
+    drawn_from = check_target(path)
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        read = Reader(connection, study)
+        found = findings.gather(read)
+        state = _digest(repr((__version__, found)))
+        if if_changed and state == drawn_from:
+            return False
+        from hexhaven.report import page
+
+        html = page.render(read, found, state, full)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hexhaven-") as folder:
+        draft = Path(folder) / "draft.html"
+        draft.write_text(html, encoding="utf-8")
+        check_target(path)
+        draft.replace(path)
+    return True
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

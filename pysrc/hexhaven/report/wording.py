@@ -1,0 +1,77 @@
+"""Numbers and names as a reader sees them, in tables, tooltips and charts."""
+
+import re
+
+from hexhaven.report.reader import Row
+
+UNKNOWN = "–"
+
+_INTENSITIES = (
+    "I, not felt", "II, weak", "III, weak", "IV, light", "V, moderate", "VI, strong", "VII, very strong",
+    "VIII, severe", "IX, violent", "X, extreme",
+)  # fmt: skip
+_FEATURES = {
+    "population_per_km2": "People per km²",
+    "road_km_per_km2": "Roads (km per km²)",
+    "buildings_per_km2": "Buildings per km²",
+    "building_height_m": "Building height (m)",
+    "elevation_m": "Elevation (m)",
+    "elevation_sd_m": "Spread of elevation (m)",
+    "slope_deg": "Slope (°)",
+    "slope_sd_deg": "Spread of slope (°)",
+    "fault_km": "Distance to a fault (km)",
+    "river_km": "Distance to a river (km)",
+    "ndvi": "Vegetation (NDVI)",
+    "gdp_per_capita": "GDP per head",
+    "pga_g": "Peak acceleration (g)",
+    "pgv_cm_s": "Peak velocity (cm/s)",
+    "epicentre_km": "Distance to the epicentre (km)",
+}
+
+
+def count(number: float | None) -> str:
+    return UNKNOWN if number is None else f"{number:,.0f}"
+
+
+def rough(number: float | None) -> str:
+    """An estimate, to the two figures that it can claim."""
+    return count(number and float(f"{number:.2g}"))
+
+
+def share(part: float | None) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if part is None:
+        return UNKNOWN
+    return "<1%" if 1e-9 < part < 0.005 else ">99%" if 0.995 <= part < 1 - 1e-9 else f"{part:.0%}"
+
+
+def intensity(mmi: float | None) -> str:
+    return UNKNOWN if mmi is None else _INTENSITIES[min(max(int(mmi + 0.5), 1), 10) - 1]
+
+
+def feature(name: str) -> str:
+    poi = re.fullmatch(r"poi_(\w+)_per_km2", name)
+    return f"Places: {poi[1].replace('_', ' ')}" if poi else _FEATURES.get(name, name)
+
+
+def hit(district: Row, levelled: bool) -> str:
+    """A district's people hit. Until a final report has set the level, a middle estimate would claim too much."""
+    if district.final:
+        return count(district.hit)
+    if district.hit is None:
+        return "not assessed"
+    # Rounding must not take the low end below what has been counted.
+    low = count(district.reported) if district.hit_low == district.reported else rough(district.hit_low)
+    if district.hit_high is None or district.hit_high == district.reported:
+        return f"at least {low}"
+    if district.hit_high < 0.5:
+        return "0"
+    between = f"{low} to {rough(district.hit_high)}"
+    return f"{rough(district.hit)} ({between})" if levelled and district.hit != district.reported else between
+
+
+def source(district: Row) -> str:
+    if district.reported is None:
+        return UNKNOWN if district.hit is None else "estimate"
+    said = "final report" if district.final else f"{count(district.reported)} reported so far"
+    return f"{said}, above its population" if district.reported > (district.population or float("inf")) + 0.5 else said

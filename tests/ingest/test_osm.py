@@ -77,6 +77,17 @@ def test_one_extract_fills_five_roles(extract, load, db):
     assert not load(OSM).changed
 
 
+@pytest.mark.parametrize("name", ["CITY.OSM.PBF", "city.osm", "city.osm.gz"])
+def test_an_extract_is_read_in_each_of_its_forms(extract, load, db, name):
+    written = extract.with_name("other" + name[4:].lower())
+    with osmium.SimpleWriter(written) as writer:
+        for item in osmium.FileProcessor(extract):
+            writer.add(item)
+    written.rename(extract.with_name(name))
+    load(f'[osm]\nfile = "{name}"')
+    assert db.value("SELECT count(*) FROM town.layer_roads") == 3
+
+
 def test_a_role_with_its_own_source_is_not_filled_twice(extract, folder, load, db):
     folder.geojson("roads.geojson", "LINESTRING(24.94 60.17, 24.95 60.17)")
     roads = '[roads]\nfile = "roads.geojson"\n'

@@ -3,6 +3,7 @@ import pytest
 from hexhaven.ingest import draft, study_file
 from hexhaven.ingest.events import EventSpec
 from hexhaven.ingest.layer import Layer
+from hexhaven.ingest.plans import PlanSpec
 from hexhaven.roles import ROLES
 
 
@@ -62,6 +63,7 @@ def test_it_reads_the_same_from_any_editor(folder, encoding, ending):
 def test_the_page_on_the_study_file_has_every_key(request):
     page = (request.config.rootpath / "docs" / "study-file.md").read_text()
     keys = {*study_file.StudyFile.model_fields, *study_file.Osm.model_fields, *EventSpec.model_fields}
+    keys |= {*PlanSpec.model_fields}
     keys |= {key for role in ROLES for key in Layer.keys_of("features.x" if role == "features" else role)}
     assert {key for key in keys if f"`{key}" not in page and f"`[{key}" not in page} == set()
 

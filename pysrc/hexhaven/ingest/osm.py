@@ -89,12 +89,14 @@ def _batch(role: str, found: list[Found], placer: Placer, region: Region) -> Bat
 def _objects(path: Path, classified: Container[str]) -> Iterator[Found]:
     factory = osmium.geom.WKBFactory()
     wanted = osmium.filter.KeyFilter(*osm_tags.KEYS)
+    packing = path.suffix.lower() if path.suffix.lower() in (".gz", ".bz2") else ""
     unassembled: dict[int, list[Found]] = {}
     with tempfile.TemporaryDirectory(dir=files.cache_folder("osm")) as scratch:
         index = "flex_mem" if path.stat().st_size < _IN_MEMORY_BYTES else f"sparse_file_array,{scratch}/nodes"
         try:
+            file = osmium.io.File(path, "pbf" if files.suffix(path.name) == ".pbf" else "osm" + packing)
             items: Iterable[Any] = (
-                osmium.FileProcessor(path).with_locations(index).with_areas(wanted).with_filter(wanted)
+                osmium.FileProcessor(file).with_locations(index).with_areas(wanted).with_filter(wanted)
             )
             for item in items:
                 kind = item.type_str()

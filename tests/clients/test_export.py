@@ -55,14 +55,14 @@ def test_csv_has_cells_as_text_and_their_centres(db, tmp_path):
 
 
 def test_text_cannot_run_in_a_spreadsheet_and_stays_exact_in_other_formats(own_db, tmp_path):
-    own_db.execute("SELECT hex_create_study('o''hare', ST_MakeEnvelope(10, 10, 10.01, 10.01, 4326))")
+    own_db.execute("SELECT hex_create_study('o''hare %', ST_MakeEnvelope(10, 10, 10.01, 10.01, 4326))")
     own_db.execute(
-        """CREATE TABLE "o'hare".notes AS SELECT name AS "=name", -2.5 AS n, ST_Point(1113194.9, 0, 3857) AS geom
+        """CREATE TABLE "o'hare %%".notes AS SELECT name AS "=name", -2.5 AS n, ST_Point(1113194.9, 0, 3857) AS geom
            FROM unnest(%s::text[]) AS name""",
         [NAMES],
     )
     for suffix in ("csv", "gpkg", "parquet"):
-        exporting.export(own_db, "o'hare", tmp_path / f"notes.{suffix}", ["notes"])
+        exporting.export(own_db, "o'hare %", tmp_path / f"notes.{suffix}", ["notes"])
     rows = read_csv(tmp_path / "notes.csv")
     assert [row["'=name"] for row in rows] == [f"'{name}" for name in NAMES[:7]] + [*NAMES[7:10], ""]
     assert (rows[0]["n"], float(rows[0]["longitude"])) == ("-2.5", pytest.approx(10))

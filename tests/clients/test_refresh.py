@@ -1,5 +1,7 @@
 """The record of refreshes, and users' materialized views."""
 
+import subprocess
+
 import psycopg
 import pytest
 
@@ -142,3 +144,14 @@ def test_reader_in_a_transaction_and_a_refresh_do_not_wait_for_each_other(own_to
             own_town.execute("SELECT hex_refresh('town')")
             assert reader.row(query) == (1000, 1000)
         assert reader.row(query) == (2000, 2000)
+
+
+def test_analysts_summaries_and_styles_come_back_from_a_parallel_restore(own_town, new_database, tmp_path):
+    own_town.execute("SELECT quake_add_event('shock', 10, 10, 7, 10); SELECT quake_assess('town', 'shock')")
+    subprocess.run(["pg_dump", "-Fc", "-f", tmp_path / "dump", own_town.url], check=True)
+    with Database.open(new_database("template0")) as restored:
+        subprocess.run(["pg_restore", "-j4", "--exit-on-error", "-d", restored.url, tmp_path / "dump"], check=True)
+        for query in ("TABLE town.quake_districts_flat", "TABLE town.shelter_districts_flat", "TABLE hexhaven.runs"):
+            assert restored.rows(query) == own_town.rows(query) != []
+        restored.execute("SELECT hex_refresh('town')")
+        assert restored.column("SELECT DISTINCT f_table_catalog FROM layer_styles") == [restored.info.dbname]

@@ -16,7 +16,8 @@ class _Column(NamedTuple):
 
 
 def refresh(study: Study) -> bool:
-    return any([_flatten(study, layer) for layer in _LAYERS if study.made(layer) and study.has(layer)])  # noqa: C419
+    changes = [_flatten(study, layer) for layer in _LAYERS if study.made(layer) and study.has(layer)]
+    return any(changes)
 
 
 def _flatten(study: Study, layer: str) -> bool:

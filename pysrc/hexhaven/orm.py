@@ -90,7 +90,7 @@ def quake_hit_density(
     cell: Place | None = None, event: str | sa.SQLColumnExpression[str] | None = None, **named: Any
 ) -> Function[float]:
     """The SQL function: for a cell and an event, or for factors given by name."""
-    return _call("quake_hit_density", sa.Float(), () if cell is None else (cell, event), named)
+    return _call("quake_hit_density", sa.Float(), () if cell is None else (cell,), {"event": event, **named})
 
 
 def call(connection: sa.Connection, name: str, /, *arguments: Any, **named: Any) -> TableValuedAlias:

@@ -82,6 +82,7 @@ def test_call_takes_tables_json_and_arrays_and_gives_single_values(connection):
     connection.exec_driver_sql("CREATE TABLE people AS SELECT 5 AS n, ST_Point(10.005, 10.005, 4326) AS geom")
     run("hex_add_layer", "it's", "population", "people", {"value": "n"})
     assert "features" in run("hex_refresh", "it's")
+    assert run("shelter_train", "city", "boosting", features=["road_km_per_km2"]) == 2
     assert connection.scalar(sa.select(sa.func.sum(orm.table(connection, "it's", "features").c.population))) == 5
 
 

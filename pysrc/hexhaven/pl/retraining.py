@@ -33,5 +33,5 @@ def _quake(study: Study, model: StoredModel) -> None:
 
     asked, scope = model.parameters, model.parameters["scope"]
     event, *others = scope["events"]
-    settings = [asked.get(name) for name in ("seed", "sampling", "hidden", "epochs")]
-    train(study.name, event, model.method, scope["outcome"], others, *settings, True)
+    settings = {name: asked.get(name) for name in ("sampling", "hidden", "epochs")}
+    train(study.name, event, model.method, scope["outcome"], others, asked["seed"], **settings, if_changed=True)

@@ -46,6 +46,7 @@ def of(study: Study) -> dict[str, str]:
 
 
 def _legend(study: Study, layer: str, columns: set[str]) -> tuple[qml.Shape, list[Rule]] | None:
+    """A layer that is still empty gets a heading that takes any row, so that it is not blank once it has some."""
     if layer == "shelters":
         return "site", [Rule("Existing shelters", children=_USABLE)]
     if layer == "shelter_cells":
@@ -55,16 +56,16 @@ def _legend(study: Study, layer: str, columns: set[str]) -> tuple[qml.Shape, lis
         return "district", [_COVERAGE, _SCORE]
     if layer == "shelter_sites":
         plans = db.rows(f"SELECT plan FROM {study.relation('shelter_plans')} ORDER BY created_at DESC, id DESC")
-        return "site", [
-            Rule(f"Plan {row['plan']}", f'"plan" = {qml.text(row["plan"])}', None, _HAZARD) for row in plans
-        ]
+        headings = [Rule(f"Plan {row['plan']}", f'"plan" = {qml.text(row["plan"])}', None, _HAZARD) for row in plans]
+        return "site", headings or [Rule("Planned sites", children=_HAZARD)]
     if layer.startswith("quake_") and {"event", "hit"} <= columns:
         shape: qml.Shape = "cell" if "cell" in columns else "district"
         title, children = _HIT[shape].title, qml.classes(_HIT[shape])
-        return shape, [
+        headings = [
             Rule(f"{title}: {event}{' (scenario)' * scenario}", f'"event" = {qml.text(event)}', None, children)
             for event, scenario in _events(study, layer)
         ]
+        return shape, headings or [Rule(title, children=children)]
     return None
 
 

@@ -81,11 +81,21 @@ END;
 CREATE OR REPLACE FUNCTION hexhaven._in_squares(geom geometry, side float8)
 RETURNS TABLE (x integer, y integer, part geometry) LANGUAGE sql IMMUTABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT x, y, CASE WHEN piece @ square THEN piece ELSE ST_CollectionExtract(ST_Intersection(piece, square), 3) END
+    SELECT x - turn / side, y, ST_Translate(
+        CASE WHEN piece @ square THEN piece ELSE ST_CollectionExtract(ST_Intersection(piece, square), 3) END, -turn, 0
+    )
     FROM (
-        SELECT ST_Subdivide(CASE WHEN ST_IsValid(geom, 0) THEN geom ELSE ST_MakeValid(geom) END, 1024) AS piece
+        SELECT ST_Subdivide(CASE WHEN ST_IsValid(whole, 0) THEN whole ELSE ST_MakeValid(whole) END, 1024) AS piece
+        FROM (
+            -- One that crosses the 180th meridian is put together again first.
+            SELECT CASE WHEN ST_XMax(geom) - ST_XMin(geom) BETWEEN 180 AND 359.999999
+                AND ST_XMax(ST_ShiftLongitude(geom)) - ST_XMin(ST_ShiftLongitude(geom)) < 180
+                THEN ST_ShiftLongitude(geom) ELSE geom END AS whole
+            OFFSET 0
+        ) AS wholes
     ) AS pieces,
         generate_series(floor(ST_XMin(piece) / side)::integer, floor(ST_XMax(piece) / side)::integer) AS x,
         generate_series(floor(ST_YMin(piece) / side)::integer, floor(ST_YMax(piece) / side)::integer) AS y,
-        ST_MakeEnvelope(x * side, y * side, (x + 1) * side, (y + 1) * side) AS square;
+        ST_MakeEnvelope(x * side, y * side, (x + 1) * side, (y + 1) * side) AS square,
+        LATERAL (SELECT CASE WHEN x * side >= 180 THEN 360 ELSE 0 END) AS turns (turn);
 END;

@@ -1,8 +1,10 @@
--- What each study's stored features were computed from.
+-- What each study's stored features were computed from (`inputs`), the versions of their rows as they were written
+-- (`rows`), and a digest of their values (`fingerprint`).
 CREATE TABLE hexhaven._features (
     study text PRIMARY KEY REFERENCES hexhaven._studies (name) ON DELETE CASCADE,
     names text[] NOT NULL,
     inputs jsonb NOT NULL,
+    rows text NOT NULL,
     fingerprint text NOT NULL
 );
 CALL hexhaven._guard('hexhaven._features');

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from hexhaven.errors import InvalidArgument, suggest
 from hexhaven.pl import db, layers
@@ -13,6 +14,22 @@ POI_CLASSES = ("residential", "commerce", "industry", "government", "company", "
 _NEAR_POIS = ["school", "community_centre"]
 _NEAR_M = 1000
 _SAMPLE_REACH_M = 50_000
+
+# The statistics of a user's own feature: the function and its figure.
+_FIGURES = {"mean": "mean", "sum": "sum", "density": "sum", "min": "min", "max": "max"}
+_OF_VALUES = {name: ("hex_polygon_sum", figure) for name, figure in _FIGURES.items()}
+_OF_RASTERS = {name: ("hex_raster_stats", figure) for name, figure in (_FIGURES | {"sd": "sd"}).items()} | {
+    "slope": ("hex_slope_stats", "mean"),
+    "share": ("hex_area_share", "CASE class WHEN '0' THEN 0 ELSE share END"),
+}
+_OF_SHAPES = {
+    "count": ("hex_point_stats", "count"),
+    "density": ("hex_point_stats", "count"),
+    "length": ("hex_line_length", "length_m"),
+    "share": ("hex_area_share", "share"),
+    "distance": ("hex_distance", "distance_m"),
+}
+_AMOUNTS = ("sum", "density", "count", "length", "share")
 
 
 @dataclass(frozen=True)
@@ -156,7 +173,7 @@ class _Layer:
     def __init__(self, study: Study, role: str) -> None:
         self.study, self.role, self.view = study, role, catalog.view_name(role)
         self.sources = layers.of(study, role)
-        self.present = bool(self.sources)
+        self.present = bool(self.sources) and study.has(self.view)
         self.raster = population.holds_rasters(study, self.view)
         self.reaches = population.reaches(study, role)
 
@@ -177,10 +194,16 @@ class _Layer:
         """Nothing found is 0 where the layer reaches, and unknown elsewhere."""
         return f"coalesce({figure}, CASE WHEN {self.reaches} THEN 0 END)"
 
-    def dimension(self) -> int | None:
-        """Of its first geometry."""
-        query = f"SELECT ST_Dimension(geom) FROM {self.study.relation(self.view)} LIMIT 1"
-        return db.value(query) if self.present and not self.raster else None
+    @cached_property
+    def contents(self) -> db.Row:
+        """The highest `dimension` among its geometries, and whether it is `valued`."""
+        if self.raster or not self.present:
+            return {"dimension": 2, "valued": True}
+        [found] = db.rows(
+            "SELECT coalesce(max(ST_Dimension(geom)), 2) AS dimension, count(value) > 0 OR count(*) = 0 AS valued"
+            f" FROM {self.study.relation(self.view)}"
+        )
+        return found
 
     def means(self, also: str = "") -> str:
         """The mean by area. A layer of points gives a cell with none of them the nearest one's value."""
@@ -188,7 +211,7 @@ class _Layer:
         if self.raster:
             bands = any("red" in layer.options for layer in self.sources)
             return self.call("hex_ndvi_stats" if bands else "hex_raster_stats", figures)
-        if self.dimension() != 0:
+        if self.contents["dimension"] != 0:
             return self.call("hex_polygon_sum", figures, "value => 'value'")
         inside = self.function("hex_point_stats", "value => 'value'")
         near = self.function("hex_distance", f"value => 'value', within_m => {_SAMPLE_REACH_M}")
@@ -199,33 +222,20 @@ class _Layer:
 
     def own(self, name: str, statistic: str | None) -> Group:
         """A user's feature."""
-        valued = self.raster or any("value" in layer.options for layer in self.sources)
-        dimension = self.dimension()
-        statistic = statistic or ("mean" if valued else ("count", "length", "share")[dimension or 0])
-        summary = ("hex_raster_stats", "") if self.raster else ("hex_polygon_sum", "value => 'value'")
-        count, per_km2 = self.count("@.mean"), " / c.area_km2"
-        # The function, its arguments, the figure, and the feature.
-        choices = {
-            "mean": (*summary, "mean", "@.mean"),
-            "sum": (*summary, "sum", count),
-            "density": (*summary, "sum", count + per_km2),
-            "min": (*summary, "min", "@.mean"),
-            "max": (*summary, "max", "@.mean"),
-        }
-        if self.raster:
-            choices["sd"] = (*summary, "sd", "@.mean")
-            choices["slope"] = ("hex_slope_stats", "", "mean", "@.mean")
-            choices["share"] = ("hex_area_share", "", "CASE class WHEN '0' THEN 0 ELSE share END", "@.mean")
-        else:
-            choices |= {} if valued else {"density": ("hex_point_stats", "", "count", count + per_km2)}
-            choices["count"] = ("hex_point_stats", "", "count", count)
-            choices["length"] = ("hex_line_length", "", "length_m", count)
-            choices["share"] = ("hex_area_share", "", "share", count)
-            choices["distance"] = ("hex_distance", "", "distance_m", "@.mean")
+        valued = statistic in (None, *_OF_VALUES) and self.contents["valued"]
+        statistic = statistic or ("mean" if valued else ("count", "length", "share")[self.contents["dimension"]])
+        choices = _OF_RASTERS if self.raster else _OF_SHAPES | (_OF_VALUES if valued else {})
+        choices = choices if self.present else _OF_RASTERS | _OF_SHAPES
         if statistic not in choices:
             raise InvalidArgument(
-                f'"{statistic}" is not a statistic of layer "{self.role}"', hint=suggest(statistic, choices)
+                f'"{statistic}" is not a statistic of layer "{self.role}"',
+                hint='Name a column with the option "value".'
+                if statistic in _OF_VALUES
+                else suggest(statistic, choices),
             )
-        function, arguments, figure, sql = choices[statistic]
-        rows = self.means() if statistic == "mean" else self.call(function, f"sum({figure}) AS mean", arguments)
+        function, figure = choices[statistic]
+        arguments = "value => 'value'" if function == "hex_polygon_sum" else ""
+        rows = self.means() if statistic == "mean" else self.call(function, f"sum({figure}) AS figure", arguments)
+        sql = self.count("@.figure") if statistic in _AMOUNTS else "@.mean" if statistic == "mean" else "@.figure"
+        sql += " / c.area_km2" if statistic == "density" else ""
         return self.group(f"own_{name}", rows, Feature(name, sql, f'The {statistic} of layer "{self.role}".'))

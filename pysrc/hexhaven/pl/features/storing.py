@@ -22,11 +22,12 @@ class _Stored:
     names: list[str]
     inputs: dict[str, str]
     fingerprint: str
+    rows: str
 
 
 def _stored(study: Study) -> _Stored | None:
-    found = db.row("SELECT names, inputs, fingerprint FROM hexhaven._features WHERE study = $1", study.name)
-    return None if found is None else _Stored(found["names"], db.from_json(found["inputs"]), found["fingerprint"])
+    found = db.row("SELECT names, inputs, fingerprint, rows FROM hexhaven._features WHERE study = $1", study.name)
+    return None if found is None else _Stored(**found | {"inputs": db.from_json(found["inputs"])})
 
 
 def _ready(study: Study) -> _Stored:
@@ -113,37 +114,45 @@ def _inputs(study: Study, groups: list[Group]) -> dict[str, str]:
     return {name: hashlib.sha256(db.to_json(parts).encode()).hexdigest() for name, parts in inputs.items()}
 
 
+def _rows(study: Study) -> str:
+    return " ".join(sources.fingerprint(study.relation(name)) for name in ("features", "cell_population"))
+
+
+def _computed_from(study: Study) -> dict[str, str]:
+    """The inputs of each stored group; none if someone has edited the stored rows since."""
+    stored = _stored(study)
+    return stored.inputs if stored is not None and stored.rows == _rows(study) else {}
+
+
 def stale(study: Study) -> bool:
     """Whether a refresh would recompute anything, leaving aside what `layers.stale` sees. This only reads."""
-    stored = _stored(study)
-    return stored is None or stored.inputs != _inputs(study, definitions.groups(study))
+    return _computed_from(study) != _inputs(study, definitions.groups(study))
 
 
 def refresh(study: Study) -> bool:
     """Recompute the groups whose inputs have changed, and write the rows that come out differently."""
-    groups, stored = define(study), _stored(study)
-    inputs = _inputs(study, groups)
-    if stored is not None and stored.inputs == inputs:
+    groups = define(study)
+    before, inputs = _computed_from(study), _inputs(study, groups)
+    if before == inputs:
         return False
-    due = [group for group in groups if stored is None or stored.inputs.get(group.name) != inputs[group.name]]
+    due = [group for group in groups if before.get(group.name) != inputs[group.name]]
     if due and due[0].role == "population":
         population.store(study)
         due[0] = definitions.people(study.relation("cell_population"))
     names = [feature.name for group in groups for feature in group.features]
-    retired = [name for name in stored.names if name not in names] if stored else []
+    retired = [name for name in _columns(study, "features_live") if name not in names]
     _write(study, due, [feature.name for group in due for feature in group.features] + retired)
     row = ", ".join(["id", *map(db.ident, names)])
+    db.run("DELETE FROM hexhaven._features WHERE study = $1", study.name)
     db.run(
         f"""
-        INSERT INTO hexhaven._features
-        SELECT $1, $2, $3::jsonb, md5(concat($2,
+        INSERT INTO hexhaven._features (study, names, inputs, rows, fingerprint)
+        SELECT $1, $2, $3::jsonb, $4, md5(concat($2,
             (SELECT sum(hash_record_extended(ROW({row}), 0)) FROM {study.relation("features")}),
             (SELECT sum(hash_record_extended(ROW(id, district_id, population), 0))
                 FROM {study.relation("cell_population")})))
-        ON CONFLICT (study) DO UPDATE
-        SET names = excluded.names, inputs = excluded.inputs, fingerprint = excluded.fingerprint
         """,
-        study.name, names, inputs,
+        study.name, names, inputs, _rows(study),
     )  # fmt: skip
     return True
 

@@ -105,7 +105,7 @@ class Source:
             geom, fence = "g", ""
         else:
             own = "g" if self.type == "geometry" else moved
-            geom = f"CASE ST_SRID(g) WHEN 4326 THEN {own} WHEN 0 THEN CASE WHEN ST_IsEmpty(g) THEN g::geometry END"
+            geom = f"CASE ST_SRID(g) WHEN 4326 THEN {own} WHEN 0 THEN CASE WHEN ST_IsEmpty(g::geometry) THEN g::geometry END"
             geom, fence = f"{geom} ELSE {moved} END", "OFFSET 0"
         others = "".join(f", {name}" for name, given in (("value", value), ("class", class_)) if given is not None)
         query = f"SELECT {', '.join(rows)} FROM {self.relation} WHERE {condition} {fence}"

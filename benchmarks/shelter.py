@@ -71,14 +71,14 @@ def _plain_forests(examples: Examples, x: np.ndarray, z: np.ndarray) -> np.ndarr
     from hexhaven.shelter.scorer import log_odds
     from hexhaven.shelter.training import ALPHAS, MOST_CELLS, SWEEP_TREES, TREES
 
-    y, taught = examples.sheltered, examples.thinned(4, 0)
+    y, taught = examples.sheltered, examples.thinned(6, 0)
     folds = blocks.deal(examples, 0, MOST_CELLS)[0].fold_of(examples.grid.ids)
 
     def held_out(fold: int, alpha: float, trees: int) -> np.ndarray:
         fused, chances = alpha * x + (1 - alpha) * z, np.zeros(len(y))
         for inner in set(range(5)) - {fold}:
             held = np.isin(folds, (fold, inner))
-            forest = RandomForestClassifier(trees, min_samples_leaf=3, random_state=inner)
+            forest = RandomForestClassifier(trees, min_samples_leaf=4, random_state=inner)
             chances[held] += forest.fit(fused[taught & ~held], y[taught & ~held]).predict_proba(fused[held])[:, 1]
         return chances / np.where(folds == fold, 4, 1)
 

@@ -42,7 +42,7 @@ SELECT 'pois', class, subclass, regexp_split_to_table(names, '\s+') FROM (VALUES
     ('evacuation', 'school', 'school'),
     ('evacuation', 'community_centre', 'community_centre'),
     ('evacuation', 'sports_centre', 'sports_centre sports_hall'),
-    ('evacuation', 'pitch', 'pitch tennis basketball baseball soccer volleyball running athletics multi'),
+    ('park', 'pitch', 'pitch tennis basketball baseball soccer volleyball running athletics multi'),
     ('park', NULL, 'park garden playground recreation_ground village_green dog_park picnic_site camp_site')
 ) AS defaults (class, subclass, names);
 

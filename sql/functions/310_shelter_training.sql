@@ -11,8 +11,8 @@ CREATE OR REPLACE FUNCTION shelter_train(
     return training.train(study, method, seed, if_changed, studies, features, alphas)
 $$;
 COMMENT ON FUNCTION shelter_train IS
-'Train a shelter model, make it active, store its scores and return its version. The method is best, vgae_rf, boosting '
-'or packaged. With if_changed, an active model that was trained on the same data is kept. It learns from the named '
+'Train a shelter model, make it active, store its scores and return its version. The method is best, vgae_rf, boosting, '
+'extra_trees, logistic or packaged. With if_changed, an active model that was trained on the same data is kept. It learns from the named '
 'studies (default: this one) and features (default: all), and chooses the fusion weight among alphas.';
 
 CREATE OR REPLACE FUNCTION shelter_evaluate(

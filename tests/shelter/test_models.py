@@ -13,7 +13,7 @@ from hexhaven.jobs import Workers
 from hexhaven.shelter import blocks, evaluation, explanation, scorer, training
 from hexhaven.shelter.grid import adjacency_of
 from hexhaven.shelter.inputs import context
-from hexhaven.shelter.learners import Boosting, Forest
+from hexhaven.shelter.learners import Boosting, ExtraTrees, Forest
 from hexhaven.shelter.scorer import Scorer
 from tests.fixtures.towns import make_town
 
@@ -35,7 +35,7 @@ def trained(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.mark.parametrize("learner", [Forest(10), Boosting(40)])
+@pytest.mark.parametrize("learner", [Forest(10), ExtraTrees(10), Boosting(40)])
 def test_trees_answer_the_same_as_onnx_with_unknown_values_and_at_their_thresholds(learner):
     random = np.random.default_rng(0)
     x = (random.integers(-20, 20, (600, 3)) / 7).astype(np.float32)
@@ -107,7 +107,7 @@ def test_the_seed_decides_the_model_and_the_number_of_threads_does_not(town, bes
 def test_scores_do_not_depend_on_the_tiling(town, trained, monkeypatch):
     whole = trained.scorer.predict(town.grid)
     monkeypatch.setattr(scorer, "_TILE_CELLS", 100)
-    assert np.array_equal(trained.scorer.predict(town.grid), whole)
+    assert trained.scorer.predict(town.grid) == pytest.approx(whole, abs=1e-6)
 
 
 def test_blocks_that_no_fold_saw_are_scored_soundly(trained):

@@ -14,8 +14,8 @@ from sklearn.svm import SVC
 from hexhaven.jobs import ALONE, Workers
 from hexhaven.shelter import blocks, metrics, training
 from hexhaven.shelter.grid import Examples, Floats, Ints, Mask
-from hexhaven.shelter.inputs import PAPER_ALPHA, Encoder, Matrix, context, fuse
-from hexhaven.shelter.learners import Boosting, Forest
+from hexhaven.shelter.inputs import PAPER_ALPHA, VIEWS, Encoder, Matrix, fuse
+from hexhaven.shelter.learners import Forest
 
 _PAPER_FOLDS = 10
 _SWEEP_TREES = 30
@@ -83,13 +83,13 @@ class Trial:
 
 
 @dataclass
-class _Rival:
+class _PaperRival:
     """One of the classifiers that the paper holds the forest against."""
 
     kind: str
     seed: int = 0
 
-    def fit(self, x: Matrix, y: Mask) -> "_Rival":
+    def fit(self, x: Matrix, y: Mask) -> "_PaperRival":
         self.model_ = {
             "svm": SVC(),
             "knn": KNeighborsClassifier(min(15, len(x) // 2), weights="distance"),
@@ -104,15 +104,16 @@ class _Rival:
 def compare(
     trial: Trial, methods: Sequence[str], encoder: Encoder | None, alpha: float = PAPER_ALPHA, workers: Workers = ALONE
 ) -> list[dict[str, Any]]:
-    """A row for each method, then the baselines. Only `boosting` needs no encoder."""
+    """A row for each method, then the baselines. The paper's nine need the encoder."""
     grid, rows = trial.examples.grid, []
     for method in methods:
-        if encoder is None or method == "boosting":
-            rows.append(trial.run(method, Boosting(), context(grid, grid.names), workers))
+        if encoder is None or method in training.RIVALS:
+            view, rival = training.RIVALS[method]
+            rows.append(trial.run(method, rival, VIEWS[view](grid, grid.names), workers))
             continue
         kind = method.removeprefix("vgae_").removesuffix("_nf")
         share = 0 if method.endswith("_nf") else alpha if method.startswith("vgae_") else 1
-        learner = Forest(out_of_bag=True) if kind == "rf" else _Rival(kind)
+        learner = Forest(out_of_bag=True) if kind == "rf" else _PaperRival(kind)
         rows.append(trial.run(method, learner, fuse(*encoder.encode(grid), share), workers))
     return rows + [trial.judge(name, scores) for name, scores in metrics.baselines(trial.examples).items()]
 

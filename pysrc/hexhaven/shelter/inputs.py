@@ -86,3 +86,22 @@ def context(grid: Grid, features: Sequence[str], rows: Ints | slice = slice(None
 
     first, second = mean_in(grid.adjacency[rows]), mean_in(grid.second_ring[rows])
     return np.hstack([own, first, second, own - first], dtype=np.float32)
+
+
+def smooth(grid: Grid, features: Sequence[str], rows: Ints | slice = slice(None)) -> Matrix:
+    """`context` as a linear model can use it: logarithms, what is there at all, and what lies close by."""
+    own, first, second, _ = np.hsplit(context(grid, features, rows), 4)
+    amounts = np.hstack([own, first, second])
+    widths = own[:, [name.endswith("_km") for name in features]] / np.sqrt(grid.area_km2[rows, None])
+    # In cell widths, a hexagon's edges are 0.54 from its centre and its corners 0.62.
+    near = [np.exp(-((widths / 0.55) ** 2)), np.exp(-((widths / 0.8) ** 4))]
+    columns = [np.sign(amounts) * np.log1p(np.abs(amounts)), own > 0, *near]
+    return np.nan_to_num(np.hstack(columns, dtype=np.float32), copy=False)
+
+
+def plain(grid: Grid, features: Sequence[str], rows: Ints | slice = slice(None)) -> Matrix:
+    return grid.columns(features)[rows].astype(np.float32)
+
+
+# What a part of a stored model may read, besides "fused". Stored models depend on these staying as they are.
+VIEWS = {"context": context, "smooth": smooth, "plain": plain}

@@ -1,16 +1,19 @@
 """The classifiers that a stored model is made of. Each fits on one thread, and can write itself as ONNX."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-import lightgbm
 import numpy as np
 import sklearn
-from sklearn.ensemble import RandomForestClassifier
+from scipy.special import expit
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
+from hexhaven.shelter import graphs
+from hexhaven.shelter.graphs import Tree
 from hexhaven.shelter.grid import Floats, Mask
-from hexhaven.shelter.inputs import Matrix
-from hexhaven.shelter.trees import Tree, to_onnx
+from hexhaven.shelter.inputs import Matrix, range_of
 
 
 @dataclass
@@ -18,13 +21,14 @@ class Forest:
     trees: int = 200
     seed: int = 0
     out_of_bag: bool = False
+    others_per_shelter: ClassVar[int] = 6
+
+    def _new(self) -> Any:
+        return RandomForestClassifier(self.trees, min_samples_leaf=4, oob_score=self.out_of_bag, random_state=self.seed)
 
     def fit(self, x: Matrix, y: Mask) -> "Forest":
-        self.forest_ = RandomForestClassifier(
-            self.trees, min_samples_leaf=3, oob_score=self.out_of_bag, random_state=self.seed
-        )
         with sklearn.config_context(skip_parameter_validation=True):
-            self.forest_.fit(x, y)
+            self.forest_ = self._new().fit(x, y)
         return self
 
     def chance(self, x: Matrix) -> Floats:
@@ -42,15 +46,46 @@ class Forest:
             )
             for tree in (estimator.tree_ for estimator in self.forest_.estimators_)
         ]
-        return to_onnx(trees, self.forest_.n_features_in_, logistic=False)
+        return graphs.of_trees(trees, self.forest_.n_features_in_, logistic=False)
+
+
+class ExtraTrees(Forest):
+    others_per_shelter = 4
+
+    def _new(self) -> Any:
+        return ExtraTreesClassifier(self.trees, min_samples_leaf=3, max_features=0.25, random_state=self.seed)
+
+
+@dataclass
+class Logistic:
+    seed: int = 0
+    others_per_shelter: ClassVar[int] = 8
+
+    def fit(self, x: Matrix, y: Mask) -> "Logistic":
+        self.limits_, scaler = range_of(x), StandardScaler()
+        line = LogisticRegression(C=0.03, max_iter=500).fit(scaler.fit_transform(x.astype(float)), y)
+        self.weights_ = line.coef_[0] / scaler.scale_
+        self.intercept_ = line.intercept_ - self.weights_ @ scaler.mean_
+        return self
+
+    def chance(self, x: Matrix) -> Floats:
+        """Past the range that it learned from, it stays level as trees do."""
+        return expit(np.clip(x, *self.limits_) @ self.weights_ + self.intercept_)
+
+    def onnx(self) -> bytes:
+        low, high = self.limits_
+        return graphs.of_line(low, high, self.weights_, self.intercept_)
 
 
 @dataclass
 class Boosting:
     rounds: int = 150
     seed: int = 0
+    others_per_shelter: ClassVar[int] = 8
 
     def fit(self, x: Matrix, y: Mask) -> "Boosting":
+        import lightgbm
+
         settings = {
             "objective": "binary",
             "learning_rate": 0.05,
@@ -73,7 +108,10 @@ class Boosting:
 
     def onnx(self) -> bytes:
         trees = [_flattened(tree["tree_structure"]) for tree in self.booster_.dump_model()["tree_info"]]
-        return to_onnx(trees, self.booster_.num_feature(), logistic=True)
+        return graphs.of_trees(trees, self.booster_.num_feature(), logistic=True)
+
+
+Learner = Forest | Logistic | Boosting
 
 
 def _flattened(root: dict[str, Any]) -> Tree:

@@ -1,7 +1,7 @@
 """A trained shelter model: its fold models, the blocks that each of them did not see, and its stored form."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -14,12 +14,12 @@ from hexhaven.jobs import ALONE, Workers
 from hexhaven.model import StoredModel
 from hexhaven.shelter.blocks import UNSEEN, Blocks
 from hexhaven.shelter.grid import Floats, Grid, Ints
-from hexhaven.shelter.inputs import Encoder, Matrix, context, fuse
+from hexhaven.shelter.inputs import VIEWS, Encoder, Matrix, fuse
 
 _TILE_CELLS = 16_384
 _LEAST_CHANCE = 1e-3
 _ROUNDING = 1e-4
-_MOST_PARTS = 20
+_MOST_PARTS = 40
 _MOST_FEATURES = 256
 
 
@@ -33,7 +33,7 @@ class Part:
     """Classifiers that read the same inputs, and whose chances are averaged."""
 
     name: str
-    inputs: Literal["fused", "context", "plain"]
+    inputs: str  # "fused", or one of VIEWS
     features: list[str]
     files: list[str]
     alpha: float | None = None
@@ -161,8 +161,6 @@ class _Inputs:
         if part.inputs == "fused" and part.alpha is not None:
             x, z = self._encoded
             return fuse(x, z, part.alpha)
-        if part.inputs == "plain":
-            return self._grid.columns(part.features)[self._rows].astype(np.float32)
-        if (key := tuple(part.features)) not in self._made:
-            self._made[key] = context(self._grid, part.features, self._rows)
+        if (key := (part.inputs, *part.features)) not in self._made:
+            self._made[key] = VIEWS[part.inputs](self._grid, part.features, self._rows)
         return self._made[key]

@@ -6,7 +6,7 @@ import numpy as np
 
 from hexhaven.pl import arguments, models, studies
 from hexhaven.pl.shelter import importing, reading, scores
-from hexhaven.pl.shelter.training import DEFAULT_REQUEST, packaged_scorer
+from hexhaven.pl.shelter.training import DEFAULT_REQUEST, RIVALS, packaged_scorer
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 PROTOCOLS = ("blocks", "paper", "holdout")
 _PAPERS = ("rf", "svm", "knn", "mlp", "vgae_rf", "vgae_svm", "vgae_knn", "vgae_mlp", "vgae_rf_nf")
-_FITTED = (*_PAPERS, "boosting")
+_FITTED = (*_PAPERS, *RIVALS)
 _BASELINES = ("population", "has_school")
 # These choose and calibrate on blocks, so no other protocol can hold cells out from them.
 _ON_BLOCKS = ("best", "active")

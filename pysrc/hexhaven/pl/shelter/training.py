@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from hexhaven.shelter.grid import Examples
     from hexhaven.shelter.scorer import Scorer
 
-METHODS = ("best", "vgae_rf", "boosting", "packaged")
+RIVALS = ("boosting", "extra_trees", "logistic")
+METHODS = ("best", "vgae_rf", *RIVALS, "packaged")
 DEFAULT_REQUEST = {"method": "best", "seed": 0, "studies": None, "features": None, "alphas": None}
 
 _SUSPECT_AUC = 0.999

@@ -1,10 +1,10 @@
-"""Trees from any library as one ONNX model, from rows of inputs to the chance of a shelter."""
+"""Fitted classifiers as ONNX graphs, from rows of inputs to the chance of a shelter."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from onnx import AttributeProto, TensorProto, helper
+from onnx import AttributeProto, NodeProto, TensorProto, helper, numpy_helper
 
 from hexhaven.shelter.grid import Floats, Ints, Mask
 
@@ -22,7 +22,7 @@ class Tree(NamedTuple):
     value: Floats
 
 
-def to_onnx(trees: Sequence[Tree], width: int, *, logistic: bool) -> bytes:
+def of_trees(trees: Sequence[Tree], width: int, *, logistic: bool) -> bytes:
     """The sum of the leaves' values, or its sigmoid."""
     nodes = Tree(*map(np.concatenate, zip(*trees, strict=True)))
     sizes = [len(tree.left) for tree in trees]
@@ -51,11 +51,29 @@ def to_onnx(trees: Sequence[Tree], width: int, *, logistic: bool) -> bytes:
     modes = np.where(leaf, b"LEAF", b"BRANCH_LEQ").tolist()
     ensemble.attribute.add(name="nodes_modes", type=AttributeProto.STRINGS, strings=modes)
 
+    return _model(
+        [ensemble, helper.make_node("Sigmoid" if logistic else "Identity", ["sum"], ["probabilities"])], width
+    )
+
+
+def of_line(low: Floats, high: Floats, weights: Floats, intercept: Floats) -> bytes:
+    """A logistic regression on inputs that are held between their limits."""
+    nodes = [
+        helper.make_node("Max", ["inputs", "low"], ["raised"]),
+        helper.make_node("Min", ["raised", "high"], ["held"]),
+        helper.make_node("Gemm", ["held", "weights", "intercept"], ["sum"]),
+        helper.make_node("Sigmoid", ["sum"], ["probabilities"]),
+    ]
+    return _model(nodes, len(weights), low=low, high=high, weights=weights[:, None], intercept=intercept)
+
+
+def _model(nodes: list[NodeProto], width: int, **constants: Floats) -> bytes:
     graph = helper.make_graph(
-        [ensemble, helper.make_node("Sigmoid" if logistic else "Identity", ["sum"], ["probabilities"])],
-        "trees",
+        nodes,
+        "shelter",
         [helper.make_tensor_value_info("inputs", TensorProto.FLOAT, [None, width])],
         [helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, [None, 1])],
+        [numpy_helper.from_array(values.astype(np.float32), name) for name, values in constants.items()],
     )
     operators = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
     return bytes(helper.make_model(graph, opset_imports=operators, ir_version=_IR_VERSION).SerializeToString())

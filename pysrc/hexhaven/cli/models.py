@@ -32,8 +32,8 @@ def list_models(study: Study, db: Database = None) -> None:
     rows = _ask(
         db,
         """
-        SELECT active, kind, version, method, created_at, metrics -> 'average_precision', metrics -> 'mae',
-               parameters ? 'imported'
+        SELECT active, kind, version, method, created_at, metrics -> 'average_precision',
+               metrics -> 'held_out' -> method -> 'mae', parameters ? 'imported'
         FROM hexhaven.models WHERE study = %s ORDER BY kind DESC, version
         """,
         study,

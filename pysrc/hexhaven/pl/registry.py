@@ -10,11 +10,15 @@ from hexhaven.jobs import Workers
 from hexhaven.model import Kind, StoredModel
 from hexhaven.pl import arguments, db, models, refresh, studies
 from hexhaven.pl.models import Version
+from hexhaven.pl.quake import importing as quake_importing
 from hexhaven.pl.shelter import importing, scores
 from hexhaven.pl.studies import Study
 
 # For each kind: try a model from elsewhere on the study, and return it ready to be stored there.
-_ADMIT: dict[str, Callable[[Study, StoredModel], StoredModel]] = {"shelter": importing.admit}
+_ADMIT: dict[str, Callable[[Study, StoredModel], StoredModel]] = {
+    "shelter": importing.admit,
+    "quake": quake_importing.admit,
+}
 
 
 def _version(study: Study, kind: Kind, version: int | None, *, files: bool = False) -> Version:

@@ -112,7 +112,8 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: dict[st
     _report(taught, trained.metrics)
     borrows = any(part.name == "packaged" for fold in trained.scorer.folds for part in fold.parts)
     credits = _say_packaged_is_used(study, "are blended from its own shelters and") if borrows else {}
-    return trained.scorer.stored(method, credits, trained.metrics | {"judged_on": [t.name for t in teachers]}, "")
+    parameters = credits | {"synthetic": any(teacher.synthetic for teacher in teachers)}
+    return trained.scorer.stored(method, parameters, trained.metrics | {"judged_on": [t.name for t in teachers]}, "")
 
 
 def packaged_scorer(study: Study) -> "Scorer | None":
@@ -140,8 +141,7 @@ def _packaged(study: Study, here: "Examples") -> StoredModel:
         raise BadData("none of the packaged model's features differs between the cells", hint="Add a population layer.")
     if lacking := [name for name in model.features if name not in varying]:
         db.notice("the packaged model has less to go on", detail=f"Missing or constant: {', '.join(lacking)}.")
-    # Its metrics are of other cities, and would be taken for this one's.
-    return replace(model, features=known, metrics={})
+    return replace(model, features=known)
 
 
 def _say_packaged_is_used(study: Study, how: str) -> dict[str, str]:

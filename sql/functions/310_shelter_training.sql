@@ -1,6 +1,6 @@
 CREATE OR REPLACE FUNCTION shelter_train(
     study text,
-    method text DEFAULT 'best',
+    method text DEFAULT NULL,
     seed integer DEFAULT 0,
     if_changed boolean DEFAULT false,
     studies text[] DEFAULT NULL,
@@ -8,12 +8,13 @@ CREATE OR REPLACE FUNCTION shelter_train(
     alphas float8[] DEFAULT NULL
 ) RETURNS integer LANGUAGE plpython3u AS $$
     from hexhaven.pl.shelter import training
-    return training.train(study, method, seed, if_changed, studies, features, alphas)
+    return training.train(study, method, seed, if_changed, studies=studies, features=features, alphas=alphas)
 $$;
 COMMENT ON FUNCTION shelter_train IS
-'Train a shelter model, make it active, store its scores and return its version. The method is best, vgae_rf, boosting, '
-'extra_trees, logistic or packaged. With if_changed, an active model that was trained on the same data is kept. It learns from the named '
-'studies (default: this one) and features (default: all), and chooses the fusion weight among alphas.';
+'Train a shelter model, make it active, store its scores and return its version. The method is best (the default), '
+'vgae_rf, boosting, extra_trees, logistic or packaged. It learns from the named studies (default: this one) and '
+'features (default: all), and chooses the fusion weight among alphas. With if_changed, it keeps an active model that '
+'was trained in the same way on the same data, and with no method that way is the active model''s own.';
 
 CREATE OR REPLACE FUNCTION shelter_evaluate(
     study text,
@@ -40,12 +41,20 @@ COMMENT ON FUNCTION shelter_alpha_curve IS 'Fit and judge VGAE-RF at each fusion
 -- What follows reads what training stored, and loads no Python.
 
 CREATE OR REPLACE FUNCTION hexhaven._shelter_metrics(study text, version integer)
-RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT hexhaven._check_lookup(NULL, study);
-    SELECT m.metrics FROM hexhaven.models AS m
-    WHERE m.study = _shelter_metrics.study AND m.kind = 'shelter' AND coalesce(m.version = _shelter_metrics.version, m.active);
-END;
+RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT SET row_security = on AS $$
+DECLARE
+    stored jsonb;
+BEGIN
+    PERFORM hexhaven._check_lookup(NULL, study);
+    SELECT m.metrics INTO stored FROM hexhaven.models AS m
+    WHERE m.study = $1 AND m.kind = 'shelter' AND coalesce(m.version = $2, m.active);
+    IF NOT FOUND AND version IS NOT NULL THEN
+        RAISE undefined_object USING HINT = 'hexhaven.models lists them.',
+            MESSAGE = format('study "%s" has no version %s of its shelter model', study, version);
+    END IF;
+    RETURN stored;
+END
+$$;
 
 CREATE OR REPLACE FUNCTION shelter_metrics(study text, version integer DEFAULT NULL)
 RETURNS SETOF shelter_evaluation LANGUAGE sql STABLE PARALLEL SAFE
@@ -74,7 +83,7 @@ COMMENT ON FUNCTION shelter_gini_importance IS
 
 CREATE OR REPLACE FUNCTION shelter_top_cells(study text, cells integer DEFAULT 600)
 RETURNS TABLE (rank integer, cell h3index, geom geometry, district_id text, score real, has_shelter boolean)
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET row_security = on AS $$
 BEGIN
     IF study IS NULL OR (cells >= 1) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = 'a study and at least one cell are needed',

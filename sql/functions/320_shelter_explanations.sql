@@ -1,6 +1,6 @@
 -- The study and cell that shelter_score would answer from. Both are NULL outside every study.
 CREATE OR REPLACE FUNCTION hexhaven._scored_cell(id bigint, place point, chosen text, OUT study text, OUT cell bigint)
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE sql STABLE PARALLEL SAFE SET row_security = on
 BEGIN ATOMIC
     SELECT hexhaven._check_lookup(id, chosen);
     SELECT s.study, s.cell FROM hexhaven._candidates(id, place, chosen) AS c

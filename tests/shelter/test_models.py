@@ -31,7 +31,7 @@ def fused(town, best):
 
 
 @pytest.fixture(params=["best", "fused"])
-def trained(request):
+def model(request):
     return request.getfixturevalue(request.param)
 
 
@@ -61,10 +61,10 @@ def test_context_holds_the_means_of_h3s_rings_leaving_out_unknown_values(town):
         assert found[row] == pytest.approx([slope[cell], first, second, slope[cell] - first], abs=1e-5)
 
 
-def test_the_stored_model_gives_the_scores_that_its_metrics_describe(town, trained):
-    stored = model_file.unpack(model_file.pack(trained.scorer.stored("any", {}, trained.metrics, "")))
+def test_the_stored_model_gives_the_scores_that_its_metrics_describe(town, model):
+    stored = model_file.unpack(model_file.pack(model.scorer.stored("any", {}, model.metrics, "")))
     scores = Scorer.load(stored).predict(town.grid)
-    assert np.array_equal(scores, trained.scorer.predict(town.grid))
+    assert np.array_equal(scores, model.scorer.predict(town.grid))
     assert average_precision_score(town.sheltered, scores) == pytest.approx(
         stored.metrics["average_precision"], abs=2e-3
     )
@@ -104,15 +104,15 @@ def test_the_seed_decides_the_model_and_the_number_of_threads_does_not(town, bes
     assert not np.allclose(one, other)
 
 
-def test_scores_do_not_depend_on_the_tiling(town, trained, monkeypatch):
-    whole = trained.scorer.predict(town.grid)
+def test_scores_do_not_depend_on_the_tiling(town, model, monkeypatch):
+    whole = model.scorer.predict(town.grid)
     monkeypatch.setattr(scorer, "_TILE_CELLS", 100)
-    assert trained.scorer.predict(town.grid) == pytest.approx(whole, abs=1e-6)
+    assert model.scorer.predict(town.grid) == pytest.approx(whole, abs=1e-6)
 
 
-def test_blocks_that_no_fold_saw_are_scored_soundly(trained):
+def test_blocks_that_no_fold_saw_are_scored_soundly(model):
     elsewhere = make_town(seed=1, at=(11.0, 21.0))
-    scores = trained.scorer.predict(elsewhere.grid)
+    scores = model.scorer.predict(elsewhere.grid)
     assert roc_auc_score(elsewhere.sheltered, scores) > 0.8
     assert scores.mean() == pytest.approx(elsewhere.sheltered.mean(), rel=0.25)
 
@@ -156,17 +156,17 @@ def test_constant_and_empty_features_are_left_out_and_islands_are_scored(town):
         training.train(replace(town, grid=islands.select(["slope_deg", "road_km_per_km2"])))
 
 
-def test_an_explanation_sums_to_the_score_and_names_the_cause(town, trained):
-    scores = trained.scorer.predict(town.grid)
+def test_an_explanation_sums_to_the_score_and_names_the_cause(town, model):
+    scores = model.scorer.predict(town.grid)
     row = int(np.argmax(scores))
-    found = explanation.explain(trained.scorer, town.grid, row, np.median(town.grid.values, axis=0))
+    found = explanation.explain(model.scorer, town.grid, row, np.median(town.grid.values, axis=0))
     assert found.typical_score + found.own.sum() + found.around.sum() == pytest.approx(scores[row], abs=1e-6)
-    assert trained.scorer.features[np.argmax(found.own)] == "poi_evacuation_per_km2"
+    assert model.scorer.features[np.argmax(found.own)] == "poi_evacuation_per_km2"
 
 
-def test_permutation_importance_finds_the_feature_that_placed_the_shelters(town, trained):
-    lost = explanation.permutation_importance(trained.scorer, town).mean(axis=1)
-    importance = dict(zip(trained.scorer.features, lost, strict=True))
+def test_permutation_importance_finds_the_feature_that_placed_the_shelters(town, model):
+    lost = explanation.permutation_importance(model.scorer, town).mean(axis=1)
+    importance = dict(zip(model.scorer.features, lost, strict=True))
     assert importance["poi_evacuation_per_km2"] > 0.3
     assert abs(importance["slope_deg"]) < 0.08
 

@@ -20,7 +20,7 @@ class Outcome:
     why_unscored: str | None
 
 
-def run(session: Session, study_file: StudyFile, method: str, seed: int, replace: bool) -> Outcome:
+def run(session: Session, study_file: StudyFile, method: str | None, seed: int, replace: bool) -> Outcome:
     study, execute = study_file.name, session.connection.execute
     loaded = load_study(session, study_file, replace=replace)
     for event in study_file.events:
@@ -41,7 +41,7 @@ def run(session: Session, study_file: StudyFile, method: str, seed: int, replace
     return Outcome(loaded, why_unscored)
 
 
-def _score(session: Session, study: str, roles: set[str], method: str, seed: int) -> str | None:
+def _score(session: Session, study: str, roles: set[str], method: str | None, seed: int) -> str | None:
     """Train the shelter model, or say why the study's layers do not allow it."""
     if not roles & {"shelters", "pois"}:
         return "it has neither shelters to learn from, nor POIs for the packaged model"

@@ -17,7 +17,9 @@ Report = Annotated[bool, typer.Option(help="End by writing the report.")]
 @commands.command()
 def run(
     study_file: StudyPath,
-    method: Annotated[str, typer.Option(help="The shelter model: best, vgae_rf, boosting or packaged.")] = "best",
+    method: Annotated[
+        str | None, typer.Option(help="The shelter model, such as vgae_rf. Default: as before, or else best.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the training of both models.")] = 0,
     replace: Replace = False,
     output: ReportPath = None,

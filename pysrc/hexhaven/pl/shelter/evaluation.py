@@ -6,7 +6,7 @@ import numpy as np
 
 from hexhaven.pl import arguments, models, studies
 from hexhaven.pl.shelter import importing, reading, scores
-from hexhaven.pl.shelter.training import DEFAULT_REQUEST, RIVALS, packaged_scorer
+from hexhaven.pl.shelter.training import RIVALS, Request, packaged_scorer
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
@@ -40,13 +40,8 @@ class _Bench:
 
     def trained_alike(self, *methods: str) -> bool:
         """Whether the active model is what one of these methods would make now."""
-        return (
-            self.active is not None
-            and self.active.method in methods
-            and self.active.parameters.get("request")
-            == DEFAULT_REQUEST | {"method": self.active.method, "seed": self.trial.seed}
-            and self.active.data_fingerprint == reading.fingerprint(self.study)
-        )
+        data = reading.fingerprint(self.study)
+        return any(self.active and Request(method, self.trial.seed).made(self.active, data) for method in methods)
 
     def encoder(self) -> "Encoder":
         from hexhaven.shelter import training

@@ -1,6 +1,6 @@
 """`shelter_train`."""
 
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,46 +17,67 @@ if TYPE_CHECKING:
 
 RIVALS = ("boosting", "extra_trees", "logistic")
 METHODS = ("best", "vgae_rf", *RIVALS, "packaged")
-DEFAULT_REQUEST = {"method": "best", "seed": 0, "studies": None, "features": None, "alphas": None}
 
 _SUSPECT_AUC = 0.999
 
 
+@dataclass(frozen=True)
+class Request:
+    """What `shelter_train` was asked for. It is stored among the model's parameters."""
+
+    method: str = "best"
+    seed: int = 0
+    studies: list[str] | None = None
+    features: list[str] | None = None
+    alphas: list[float] | None = None
+
+    def check(self) -> None:
+        arguments.one_of("method", self.method, METHODS)
+        arguments.seed_number(self.seed)
+        arguments.filled(studies=self.studies, features=self.features, alphas=self.alphas)
+        for alpha in self.alphas or ():
+            arguments.between("alpha", alpha, 0, 1)
+        if self.method == "packaged" and (self.studies or self.features or self.alphas):
+            raise InvalidArgument(
+                "the packaged model is already trained", hint="Leave out studies, features and alphas."
+            )
+
+    def made(self, model: StoredModel, data: str) -> bool:
+        """Whether this request, on this data, would only make that model again."""
+        asked = model.parameters.get("request") == asdict(self)
+        return asked and model.data_fingerprint == data and not model.parameters.get("imported")
+
+
 @studies.changes
-def train(
-    study: Study,
-    method: str,
-    seed: int,
-    if_changed: bool,
-    sources: list[str] | None,
-    names: list[str] | None,
-    alphas: list[float] | None,
-) -> int:
-    arguments.one_of("method", method, METHODS)
-    arguments.seed_number(seed)
+def train(study: Study, method: str | None, seed: int, if_changed: bool, **wishes: Any) -> int:
     arguments.require(if_changed=if_changed)
-    arguments.filled(studies=sources, features=names, alphas=alphas)
-    for alpha in alphas or ():
-        arguments.between("alpha", alpha, 0, 1)
-    if method == "packaged" and (sources or names or alphas):
-        raise InvalidArgument("the packaged model is already trained", hint="Leave out studies, features and alphas.")
+    request = Request("best" if method is None else method, seed, **wishes)
+    request.check()
     study = scores.prepared(study)
-    teachers = [_teacher(study, name) for name in dict.fromkeys(sources or [study.name])]
-    request = {"method": method, "seed": seed, "studies": sources, "features": names, "alphas": alphas}
+    active = models.load(study, "shelter", files=False) if if_changed else None
+    # A routine call with no wishes of its own leaves the user's choice of model standing.
+    if active and method is None and not any(wishes.values()):
+        if active.model.parameters.get("imported"):
+            return _kept(study, active)
+        request = replace(Request(**active.model.parameters["request"]), seed=seed)
+    teachers = [_teacher(study, name) for name in dict.fromkeys(request.studies or [study.name])]
     data = "+".join(map(reading.fingerprint, dict.fromkeys([study, *teachers])))
-    active = models.load(study, "shelter", files=False)
-    if if_changed and active and _still_serves(active.model, request, data):
-        if scores.refresh(study):
-            scores.publish(study)
-        return active.version
+    if active and request.made(active.model, data):
+        return _kept(study, active)
 
     here = reading.examples(study)
     model = _fit(study, here, teachers, request)
-    model = replace(model, parameters=model.parameters | {"request": request}, data_fingerprint=data)
+    model = replace(model, parameters=model.parameters | {"request": asdict(request)}, data_fingerprint=data)
     saved = models.save(study, scores.adapted(model, here.grid))
     scores.store(study, here.grid)
     scores.publish(study)
     return saved.version
+
+
+def _kept(study: Study, active: models.Version) -> int:
+    if scores.refresh(study):
+        scores.publish(study)
+    return active.version
 
 
 def _teacher(study: Study, name: str) -> Study:
@@ -71,19 +92,12 @@ def _teacher(study: Study, name: str) -> Study:
     return teacher
 
 
-def _still_serves(model: StoredModel, request: dict[str, Any], data: str) -> bool:
-    """With no wishes of its own, a call keeps whichever model the user chose for this study's data."""
-    if request == DEFAULT_REQUEST:
-        return bool(model.parameters.get("imported")) or model.data_fingerprint.partition("+")[0] == data
-    return model.data_fingerprint == data and model.parameters.get("request") == request
-
-
-def _fit(study: Study, here: "Examples", teachers: list[Study], request: dict[str, Any]) -> StoredModel:
+def _fit(study: Study, here: "Examples", teachers: list[Study], request: Request) -> StoredModel:
     from hexhaven.shelter import blocks, packaged
     from hexhaven.shelter.grid import Examples
 
-    method, names = request["method"], request["features"]
-    plain = method == "best" and not (request["studies"] or names)
+    method, names = request.method, request.features
+    plain = method == "best" and not (request.studies or names)
     if method == "packaged" or (plain and here.sheltered.sum() < blocks.FEWEST_SHELTERS):
         return _packaged(study, here)
 
@@ -103,8 +117,8 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: dict[st
     trained = training.train(
         taught,
         method,
-        seed=request["seed"],
-        alphas=sorted(set(request["alphas"] or training.ALPHAS)),
+        seed=request.seed,
+        alphas=sorted(set(request.alphas or training.ALPHAS)),
         own=names or reading.own_features(study),
         packaged=packaged_scorer(study) if plain else None,
         workers=reading.workers(),

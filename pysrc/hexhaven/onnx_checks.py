@@ -91,8 +91,9 @@ def _check_trees(attributes: dict[str, Any]) -> None:
     order = np.argsort(keys)
     if min(tree.min(), node.min(), feature.min()) < 0 or max(tree.max(), node.max(), feature.max()) >= 2**24:
         raise ValueError("A tree has a node or feature out of range.")
-    below = np.column_stack([order[np.searchsorted(keys[order], tree << 32 | child * branch)] for child in children])
-    if (np.diff(keys[order]) == 0).any() or (node[below] != np.column_stack(children))[branch].any():
+    wanted = np.column_stack([tree << 32 | child * branch for child in children])
+    below = order.take(np.searchsorted(keys[order], wanted), mode="clip")
+    if (np.diff(keys[order]) == 0).any() or (keys[below] != wanted)[branch].any():
         raise ValueError("A tree has a node twice, or a branch to nowhere.")
     if (np.bincount(below[branch].ravel(), minlength=1) > 1).any():
         raise ValueError("A tree has two branches to one node.")

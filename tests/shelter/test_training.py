@@ -107,7 +107,7 @@ def test_vgae_rf_learns_from_the_papers_features_and_the_users_own(trained):
 @pytest.mark.parametrize(
     "leak",
     [
-        "SELECT hex_add_layer('city', 'features.near', 'city.shelters', '{\"statistic\": \"distance\"}')",
+        "SELECT hex_add_layer('city', 'features.near', 'city.shelters', '{\"geom\": \"geom\"}')",
         "SELECT hex_add_layer('city', 'features.count', 'city.source_shelters')",
         "INSERT INTO hexhaven.classes (study, role, value, class) VALUES ('city', 'pois', 'Assembly_Point', 'park')",
     ],

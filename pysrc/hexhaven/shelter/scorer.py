@@ -108,7 +108,8 @@ class Scorer:
             "files": all(0 < len(part.files) <= _MOST_PARTS for part in parts),
             "features": all(0 < len(set(names)) == len(names) <= _MOST_FEATURES for names in lists),
             "weights": np.isfinite(numbers).all(),
-            "encoder": all(np.isfinite(t).all() and max(t.shape) <= _MOST_FEATURES for t in tensors),
+            "encoder": all(np.isfinite(t).all() and max(t.shape) <= _MOST_FEATURES for t in tensors)
+            and (not self.encoder or self.encoder.tensors["feature_range"].shape == (2, len(self.encoder.features))),
             "ranges": all(low <= high and np.isfinite(low) for low, high in self.seen.values()),
             "blocks": ids.dtype == folds.dtype == np.int64
             and ids.shape == folds.shape == (len(ids),)

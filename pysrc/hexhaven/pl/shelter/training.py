@@ -166,15 +166,19 @@ def _say_packaged_is_used(study: Study, how: str) -> dict[str, str]:
 
 
 def _refuse_features_made_of_shelters(study: Study) -> None:
-    def origin(layer: layers.Layer) -> tuple[Any, ...]:
-        return layer.options.get("file", layer.source), layer.options.get("layer"), layer.options.get("where")
+    def origins(layer: layers.Layer) -> set[tuple[Any, ...]]:
+        """One table may hold shelters and other places, told apart by `where`."""
+        options = layer.options
+        return {
+            (name, options.get("layer"), options.get("where")) for name in (layer.source, options.get("file")) if name
+        }
 
     sources = layers.of(study)
-    answers = [origin(layer) for layer in sources if layer.role == "shelters"]
+    answers = {origin for layer in sources if layer.role == "shelters" for origin in origins(layer)}
     hint = "A model that is handed the answer only finds the shelters that exist. Remove it."
     for layer in sources:
         feeds = layer.role == "pois" or layer.role.startswith("features.")
-        if feeds and (origin(layer) in answers or layer.source == study.relation("shelters")):
+        if feeds and (origins(layer) & answers or layer.source == study.relation("shelters")):
             raise BadData(f'layer "{layer.role}" of study "{study.name}" is made of its shelters', hint=hint)
     if tag := db.value(
         "SELECT value FROM hexhaven._classes($1, 'pois')"

@@ -118,7 +118,7 @@ def test_a_feature_made_of_the_shelters_is_refused(trained, leak):
 
 
 def test_a_copy_of_the_shelters_is_caught_by_its_accuracy(trained):
-    trained.execute("CREATE TABLE copied AS SELECT site_geom AS geom FROM city.shelters")
+    trained.execute("CREATE TABLE copied AS SELECT geom FROM city.shelters")
     trained.execute("SELECT hex_add_layer('city', 'features.copied', 'copied'), shelter_train('city', 'boosting')")
     assert any("too good to be true" in notice for notice in trained.notices)
 

@@ -24,8 +24,7 @@ def _trained_here(study: Study, kind: Kind) -> StoredModel | None:
 def _shelter(study: Study, model: StoredModel) -> None:
     from hexhaven.pl.shelter.training import train
 
-    asked = model.parameters["request"]
-    train(study.name, asked["method"], asked["seed"], True, asked["studies"], asked["features"], asked["alphas"])
+    train(study.name, None, model.parameters["request"]["seed"], if_changed=True)
 
 
 def _quake(study: Study, model: StoredModel) -> None:

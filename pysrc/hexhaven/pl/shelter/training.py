@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 RIVALS = ("boosting", "extra_trees", "logistic")
 METHODS = ("best", "vgae_rf", *RIVALS, "packaged")
 
-_SUSPECT_AUC = 0.999
+# Either alone can be earned: the first where most land is empty, the second where most cells have a shelter.
+_SUSPECT_AUC, _SUSPECT_PRECISION = 0.99, 0.9
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,7 @@ def _refuse_features_made_of_shelters(study: Study) -> None:
 
 
 def _report(taught: "Examples", metrics: dict[str, Any]) -> None:
-    if metrics["auc"] >= _SUSPECT_AUC:
+    if metrics["auc"] >= _SUSPECT_AUC and metrics["average_precision"] >= _SUSPECT_PRECISION:
         db.warning(
             f"the shelter model is too good to be true: its AUC on held-out blocks is {metrics['auc']:.4f}",
             hint="See with shelter_importance whether a feature was made from the shelters, and remove it.",

@@ -96,6 +96,14 @@ def test_the_maps_exist_with_no_model_shelters_or_roads(hamlet):
     assert hamlet.db.value('SELECT count(*) FROM "Our town".shelter_sites') == 0
 
 
+def test_roads_that_nobody_can_walk_leave_the_maps_empty_and_the_refresh_whole(hamlet):
+    hamlet.people((500, 500, 100)).shelters((500, 500, "Hall"))
+    hamlet.add("roads", "class text", ("LINESTRING(0 0,900 900)", "motorway")).refresh()
+    assert hamlet.db.value('SELECT count(people_within) FROM "Our town".shelter_cells') == 0
+    assert "no road that can be walked" in hamlet.db.error("SELECT shelter_coverage('Our town')").message_primary
+    assert hamlet.total("people_within", "500, 'straight'") == (100,)
+
+
 def test_the_maps_follow_the_shelters_and_the_chosen_reach(hamlet):
     hamlet.people((500, 500, 100), (1300, 500, 50)).shelters((500, 500, "Hall", 10)).refresh()
     west = 'SELECT people_within, people_beyond, shelters, radius_m FROM "Our town".shelter_districts'

@@ -133,6 +133,18 @@ def test_a_saved_plan_is_kept_as_it_was_and_marked_stale(villages):
     assert (db.value(stale), db.rows(sites)) == (False, [(id, name, 2 * gain) for id, name, gain in saved])
 
 
+def test_a_study_must_be_refreshed_before_it_is_planned(hamlet):
+    hamlet.people((500, 500, 10))
+    assert "hex_refresh" in hamlet.db.error("SELECT shelter_plan('Our town', 1)").message_hint
+
+
+def test_a_plan_with_no_eligible_site_is_empty_and_says_who_is_left(hamlet):
+    hamlet.people((500, 500, 10)).candidates((500, 500, "A", 1, 1)).refresh()
+    for more in ("3", "goal => 0.5", "3, capacity => true"):
+        assert hamlet.plan(f"{more}, force_out => '{{A}}', save_as => 'none', replace => true") == []
+        assert hamlet.db.row('SELECT sites, people_unreachable FROM "Our town".shelter_plans') == (0, 10)
+
+
 def test_plans_can_be_compared_and_dropped(villages):
     villages.plan("2, save_as => 'most'")
     villages.plan("2, district_goal => 0.5, save_as => 'fair'")

@@ -140,6 +140,12 @@ def test_people_go_to_the_nearest_shelter_that_has_room():
     assert flow.flow.tolist() == [0, 20, 10, 10]
 
 
+def test_a_minimum_is_met_to_the_last_fraction_of_a_person():
+    problem = Problem.covering(csr_array(np.eye(3)), np.array([9000, 99.9, 0.1]), sites=2)
+    problem = replace(problem, district=np.array([0, 1, 1]), minimum=np.array([0, 100.0]))
+    assert solve(problem).sites.tolist() == [1, 2]
+
+
 def test_the_score_breaks_ties_and_nothing_more():
     problem = Problem.covering(csr_array(np.eye(4)), np.array([10, 10, 10.001, 10]), sites=2)
     assert solve(replace(problem, preference=np.array([0.2, 0.9, 0, 0.5]))).sites.tolist() == [2, 1]

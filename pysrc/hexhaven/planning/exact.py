@@ -23,7 +23,8 @@ def solve(
 
     The value is the people served less the penalty for minimums or, given a goal, minus the number of new sites.
     """
-    highs = _programme(problem).highs()
+    met = problem.within_reach(start | problem.existing) >= problem.minimum - 1e-6
+    highs = _programme(problem, may_fall_short=not met.all()).highs()
     seconds = max(deadline - time.monotonic(), 0.0)
     for option, value in {"threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": slack, "time_limit": seconds}.items():
         highs.setOptionValue(option, value)
@@ -101,7 +102,7 @@ def _members(group: np.ndarray, groups: int, weight: Floats | float = 1.0) -> sp
     return sparse.csr_array((np.broadcast_to(weight, items), (group, np.arange(items))), shape=(groups, items))
 
 
-def _programme(problem: Problem) -> _Programme:
+def _programme(problem: Problem, may_fall_short: bool) -> _Programme:
     (sites, homes), people = problem.reach.shape, problem.people
     fewest, limited = problem.goal is not None, problem.capacity is not None
     model = _Programme()
@@ -114,7 +115,7 @@ def _programme(problem: Problem) -> _Programme:
         model.at_most(0.0, reached=sparse.eye_array(homes), open=-problem.reach.T)
     if problem.minimum.any():
         districts = len(problem.minimum)
-        model.variables("short", np.full(districts, -PENALTY), upper=problem.minimum * (not fewest))
+        model.variables("short", np.full(districts, -PENALTY), upper=problem.minimum * may_fall_short)
         reached = _members(problem.district, districts, people)
         model.at_most(-problem.minimum, reached=-reached, short=-sparse.eye_array(districts))
 

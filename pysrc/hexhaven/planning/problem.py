@@ -9,7 +9,7 @@ from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, 
 from hexhaven.planning.service import Cover, Flow
 
 # One person missing from a district's minimum outweighs this many served elsewhere.
-PENALTY = 1e4
+PENALTY = 1e6
 
 
 @dataclass(frozen=True)

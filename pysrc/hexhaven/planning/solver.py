@@ -84,7 +84,9 @@ class _Solver:
         problem = replace(self.problem, goal=None)
         ways = (False, True) if np.isfinite(problem.budget) else (False,)
         best = _better(*(self._searched(problem, np.zeros(0, int), per_cost=way) for way in ways))
-        relaxed, usage = bounds.relax(problem, best.served, self._enough(best), self.deadline, self.progress)
+        # A tighter bound than is needed rules out more sites, which repays its cost in HiGHS.
+        tight = best.value + (self._enough(best) - best.value) / 3
+        relaxed, usage = bounds.relax(problem, best.served, tight, self.deadline, self.progress)
         bound = min(relaxed.bound, problem.people.sum())
         if bound > self._enough(best):
             often = np.argsort(-usage, kind="stable")[: np.count_nonzero(usage > 0.5)]

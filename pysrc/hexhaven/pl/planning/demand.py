@@ -3,7 +3,7 @@
 import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
-from hexhaven.pl import db
+from hexhaven.pl import db, features
 from hexhaven.pl.planning import ground, sites
 from hexhaven.pl.planning.columns import Columns, ratio
 from hexhaven.pl.planning.request import Situation
@@ -17,8 +17,9 @@ class Demand:
     """A study's cells and districts, and the people at each home. `cell` and `district` say where each home is."""
 
     def __init__(self, study: Study, situation: Situation) -> None:
-        if not study.has("cell_population") or not study.has("layer_population"):
-            raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
+        features.fingerprint(study)  # Refuses a study that has never been refreshed.
+        if features.stale(study):
+            db.warning(f'layers of study "{study.name}" have changed since its last refresh', hint="Run hex_refresh.")
         self._study, self._situation = study, situation
         self.districts = db.arrays(
             f"SELECT id, district_id FROM {study.relation('districts')} ORDER BY id",
@@ -39,6 +40,8 @@ class Demand:
                 "main": "boolean",
             },
         )
+        if np.isnan(self._parts["population"]).all():
+            raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
         self.cells, self._part_cell = np.unique(self._parts["id"], return_inverse=True)
         part_district = np.searchsorted(self.districts["id"], self._parts["district"])
         self.cell_district_ids = self.districts["district_id"][part_district[self._parts["main"]]]
@@ -84,9 +87,9 @@ class Demand:
         return in_cell[cell] * np.where(np.isnan(share), area / sum_by(cell, area)[cell], share)
 
     def _read_feature(self, column: str) -> Floats:
-        features = self._study.relation("features")
+        stored = self._study.relation("features")
         found = db.rows(
-            "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND atttypid = 'float8'::regtype", features
+            "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND atttypid = 'float8'::regtype", stored
         )
         if column not in (names := [row["attname"] for row in found]):
             hint = "Pass event => the name of an assessed event." if column in ESTIMATES else suggest(column, names)
@@ -94,7 +97,7 @@ class Demand:
         people = f"f.{db.ident(column)}" + (" * c.area_km2" if column.endswith("_per_km2") else "")
         values = db.arrays(
             f"SELECT {people} AS people FROM {self._study.relation('cells')} AS c"
-            f" LEFT JOIN {features} AS f ON f.id = c.id ORDER BY c.id",
+            f" LEFT JOIN {stored} AS f ON f.id = c.id ORDER BY c.id",
             columns={"people": "float8"},
         )["people"]
         if (values < 0).any() or np.isinf(values).any():

@@ -1,8 +1,10 @@
 """Keeping shelter_cells and shelter_districts up to date."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from hexhaven.errors import BadData, TooLarge
+from hexhaven.errors import BadData, NotReady, TooLarge
 from hexhaven.pl import clients, db, studies
 from hexhaven.pl.planning import fingerprints, relations, saved
 from hexhaven.pl.planning.columns import Columns
@@ -60,13 +62,15 @@ def _measure(study: Study, situation: Situation, stored_ground: str | None) -> t
     from hexhaven.pl.planning import ground
     from hexhaven.pl.planning.coverage import Coverage
 
-    try:
-        if (fingerprint := fingerprints.ground(study)) != stored_ground:
+    if (fingerprint := fingerprints.ground(study)) != stored_ground:
+        # Straight lines may still be measured. If not, the same error comes again below.
+        with suppress(TooLarge):
             ground.store(study, fingerprint)
-        if not has_shelters or not study.has("layer_population"):
-            return nothing, nothing
+    if not has_shelters:
+        return nothing, nothing
+    try:
         coverage = Coverage(study, situation)
-    except (TooLarge, BadData) as error:
+    except (TooLarge, BadData, NotReady) as error:
         db.warning(f"shelter coverage is left empty: {error.message}", detail=error.detail, hint=error.hint)
         return nothing, nothing
     at_homes, demand = coverage.at_homes(), coverage.demand

@@ -37,7 +37,7 @@ DECLARE
 BEGIN
     FOR own_check IN
         SELECT tgrelid::regclass AS catalog, tgname FROM pg_trigger JOIN pg_class AS c ON c.oid = tgrelid
-        WHERE relnamespace = 'hexhaven'::regnamespace AND tgfoid = '"RI_FKey_check_ins"'::regproc
+        WHERE relnamespace = 'hexhaven'::regnamespace AND tgfoid = '"RI_FKey_check_ins"'::regproc AND tgenabled <> 'D'
     LOOP
         EXECUTE format('ALTER TABLE %s DISABLE TRIGGER %I', own_check.catalog, own_check.tgname);
         -- Every dump turns check_function_bodies off.

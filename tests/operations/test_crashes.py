@@ -79,12 +79,12 @@ def test_kill_leaves_the_last_good_results_and_the_next_run_recovers(site, victi
         before = db.rows(ANSWERS)
     postmaster = int((site.home / "data" / "postmaster.pid").read_text().split()[0])
     os.kill({"command": command.pid, "backend": backend, "server": postmaster}[victim], signal.SIGKILL)
-    if victim != "backend":
+    if victim == "command":
         os.kill(backend, signal.SIGCONT)
-    _, complaint = command.communicate()
-    assert command.returncode != 0
-    assert "Traceback" not in complaint
     with site.connect() as db:
+        _, complaint = command.communicate()
+        assert command.returncode != 0
+        assert "Traceback" not in complaint
         assert db.rows(ANSWERS) == before
         site.run()
         assert db.rows(ANSWERS) != before

@@ -30,10 +30,13 @@ def run(session: Session, study_file: StudyFile, method: str | None, seed: int, 
         access.lock(session.connection, study)
         execute("SELECT hex_refresh(%s)", [study])
     why_unscored = _score(session, study, {layer.role for layer in loaded.layers}, method, seed)
+    # All training comes first, because a model that one event's reports make active serves the others too.
     for event, spec in study_file.events.items():
-        with session.step(f"Assess {event}"), session.connection.transaction():
-            if spec.reports:
+        if spec.reports:
+            with session.step(f"Learn from the reports of {event}"):
                 execute("SELECT quake_train(%s, %s, seed => %s, if_changed => true)", [study, event, seed])
+    for event in study_file.events:
+        with session.step(f"Assess {event}"):
             execute("SELECT FROM quake_assess(%s, %s, if_changed => true)", [study, event])
     for plan in study_file.plans:
         with session.step(f"Plan {plan}"):

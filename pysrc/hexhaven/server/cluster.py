@@ -2,8 +2,11 @@
 
 import os
 import shutil
+import signal
 import stat
 import subprocess
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -56,8 +59,15 @@ class Cluster:
     def is_running(self) -> bool:
         """Whether the postmaster is alive. After a kill, its pid may be a zombie's or another program's."""
         try:
-            return Path(f"/proc/{int(self._postmaster()[0])}/cwd").samefile(self.data)
-        except (OSError, IndexError, ValueError):
+            return self._is_ours(Path("/proc") / self._postmaster()[0])
+        except (OSError, IndexError):
+            return False
+
+    def _is_ours(self, process: Path) -> bool:
+        """Whether a folder in /proc is that of one of this cluster's live processes."""
+        try:
+            return (process / "comm").read_bytes() == b"postgres\n" and (process / "cwd").samefile(self.data)
+        except OSError:
             return False
 
     def create(self, postgres: Postgres) -> None:
@@ -84,10 +94,18 @@ class Cluster:
         configuration = self.data / "hexhaven.conf"
         configuration.write_text("".join(f"{name} = '{value}'\n" for name, value in escaped.items()))
         configuration.chmod(0o644)
-        # A killed server leaves these. Its backends are still guarded against, by their shared memory.
+        self._clear_remains()
+        self._run(postgres, "pg_ctl", self.data, "start", "--silent", "--timeout=600")
+
+    def _clear_remains(self) -> None:
+        """A killed postmaster leaves lock files, and backends that would keep a new one from starting."""
+        for process in Path("/proc").glob("[0-9]*"):
+            while self._is_ours(process):
+                with suppress(ProcessLookupError):
+                    os.kill(int(process.name), signal.SIGKILL)
+                time.sleep(0.05)
         for lock in (self.data / "postmaster.pid", *self.socket_folder.glob(".s.PGSQL.*.lock")):
             lock.unlink(missing_ok=True)
-        self._run(postgres, "pg_ctl", self.data, "start", "--silent", "--timeout=600")
 
     def stop(self, postgres: Postgres) -> None:
         self._run(postgres, "pg_ctl", self.data, "stop", "--silent", "--mode=fast", "--timeout=600")

@@ -2,11 +2,12 @@
 
 import os
 import secrets
+import time
 from pathlib import Path
 
 import platformdirs
 import psycopg
-from psycopg import sql
+from psycopg import pq, sql
 
 from hexhaven.server import extension, files, system
 from hexhaven.server.cluster import SUPERUSER, Cluster
@@ -85,6 +86,9 @@ def _runs_as_wanted(cluster: Cluster, build: Build, port: int | None) -> bool:
 
 
 def _prepare_database(cluster: Cluster, digest: str) -> None:
+    # After a backend is killed, the server turns connections away until it has recovered.
+    while pq.PGconn.ping(cluster.url("postgres").encode()) == pq.Ping.REJECT:
+        time.sleep(0.1)
     with psycopg.connect(cluster.url("postgres"), autocommit=True) as connection:
         if not connection.execute("SELECT 1 FROM pg_database WHERE datname = %s", [DATABASE]).fetchone():
             connection.execute(f"CREATE DATABASE {DATABASE}")

@@ -98,8 +98,7 @@ def errors(study_name: str, name: str, model: str | None, outcome: str) -> list[
         db.notice(caution)
     read = inputs.read(study, event, choice.model.features)
     counts, _ = read.counts(inputs.final_reports(study, event, outcome))
-    counted = read.region.sums(read.counted.astype(float)) > 0
-    estimates = np.where(counted, choice.model.prior(read.region).counts, np.nan)
+    estimates = np.where(read.has_people, choice.model.prior(read.region).counts, np.nan)
     error = np.abs(estimates - counts)
     columns = np.column_stack([counts, estimates, error, error / np.where(counts > 0, counts, np.nan)])
     return [(d["district_id"], d["name"], *map(plain, row)) for d, row in zip(read.districts, columns, strict=True)]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,19 @@ from hexhaven.pl.events import Event
 from hexhaven.pl.quake import reports
 from hexhaven.pl.quake.reports import Report
 from hexhaven.pl.studies import Study
-from hexhaven.quake.impact.region import DENSITY, ENVIRONMENTAL, SEISMIC, Flags, Floats, Indices, Region
+from hexhaven.quake.impact.region import DENSITY, SEISMIC, Flags, Floats, Indices, Region
 
 SHAKING = ("mmi", "mmi_sd", *SEISMIC)
+# The paper's environmental factors, and the layer that each comes from.
+ENVIRONMENTAL = {
+    "elevation_m": "elevation",
+    "slope_deg": "elevation",
+    DENSITY: "population",
+    "gdp_per_capita": "gdp",
+    "fault_km": "faults",
+    "river_km": "rivers",
+    "ndvi": "ndvi",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,16 @@ class Inputs:
     cell: Indices  # of each part
     counted: Flags  # whether a part's population is known
     shaking: str
+
+    @cached_property
+    def uncounted_km2(self) -> Floats:
+        """Each district's area with no population data."""
+        return self.region.sums(self.region.area_km2 * ~self.counted)
+
+    @property
+    def has_people(self) -> Flags:
+        """Whether each district has any population data."""
+        return self.uncounted_km2 < self.region.area
 
     def by_cell(self, values: Floats) -> Floats:
         return np.bincount(self.cell, values, len(self.cells)).astype(float)
@@ -46,58 +67,73 @@ def digest(study: Study, *parts: Any) -> str:
 
 
 def factor_names(study: Study) -> list[str]:
-    """The paper's environmental factors that the study has stored, and the user's own features."""
-    stored = db.value(
-        "SELECT array_agg(attname::text) FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0",
-        study.relation("features"),
-    )
+    """The paper's environmental factors whose layers the study has, and the user's own features."""
     roles = [layer.role for layer in layers.of(study)]
     own = sorted({role.removeprefix("features.") for role in roles if role.startswith("features.")} - {*SHAKING})
-    return [name for name in dict.fromkeys([*ENVIRONMENTAL, *own]) if name in (stored or [])]
+    paper = [name for name, role in ENVIRONMENTAL.items() if role in roles or name == DENSITY]
+    return [*paper, *own]
 
 
-def read(study: Study, event: Event, factors: Iterable[str]) -> Inputs:
-    """With every measure of shaking, the population density, and these factors of the study's."""
+def read(study: Study, event: Event, factors: Iterable[str], *, areas: bool = True) -> Inputs:
+    """With every measure of shaking, the population density, and these factors of the study's.
+
+    Without `areas`, districts that share a cell are taken to have equal parts of it, which saves a large read.
+    """
     from hexhaven.pl.shaking import at_cells
 
+    features.fingerprint(study)  # refuses a study that has none yet
     districts = db.rows(f"SELECT id, district_id, name, population FROM {study.relation('districts')} ORDER BY id")
-    parts = study.has("cell_population") and db.arrays(
-        f"""
-        SELECT a.id, d.id AS district, a.area_km2, p.population FROM {study.relation("cell_districts")} AS a
-        JOIN {study.relation("districts")} AS d ON d.district_id = a.district_id
-        LEFT JOIN {study.relation("cell_population")} AS p ON p.id = a.id AND p.district_id = a.district_id
-        """,
-        columns={"id": "bigint", "district": "integer", "area_km2": "float8", "population": "float8"},
-    )
-    if not parts or np.isnan(parts["population"]).all():
+    parts = _parts(study, "cell_population", "population")
+    counted = ~np.isnan(parts["population"])
+    if not counted.any():
         raise NotReady(
             f'study "{study.name}" has no population yet', hint="Add a population layer, then run hex_refresh."
         )
-    order = np.lexsort((parts["district"], parts["id"]))
-    parts = {name: column[order] for name, column in parts.items()}
     cells = _by_id(study, "cells", ["area_km2", "longitude", "latitude"])
-    cell = np.searchsorted(cells["id"], parts["id"])
+    first = np.r_[True, parts["id"][1:] != parts["id"][:-1]]
+    cell = np.cumsum(first) - 1
+    if not np.array_equal(parts["id"][first], cells["id"]):
+        raise _out_of_date(study)
+    if areas or not counted.all():
+        shares = _parts(study, "cell_districts", "area_km2")
+        if not np.array_equal(shares["district"], parts["district"]):
+            raise _out_of_date(study)
+        area_km2 = shares["area_km2"]
+    else:
+        area_km2 = (cells["area_km2"] / np.bincount(cell))[cell]
     population = np.nan_to_num(parts["population"])
 
     shaking = at_cells(study, event, cells["id"], cells["longitude"], cells["latitude"])
     by_cell = {name: getattr(shaking, name) for name in SHAKING}
     by_cell[DENSITY] = np.bincount(cell, population, len(cells["id"])) / cells["area_km2"]
     if wanted := [name for name in dict.fromkeys(factors) if name not in by_cell]:
-        stored = _by_id(study, "features", wanted)
-        if not np.array_equal(stored.pop("id"), cells["id"]):
-            raise NotReady(f'the features of study "{study.name}" are out of date', hint="Run hex_refresh.")
-        by_cell |= stored
+        by_cell |= {name: values for name, values in _by_id(study, "features", wanted).items() if name != "id"}
     region = Region(
         len(districts),
         np.searchsorted([district["id"] for district in districts], parts["district"]),
         population,
-        parts["area_km2"],
+        area_km2,
         cells["longitude"][cell],
         cells["latitude"][cell],
         {name: values[cell] for name, values in by_cell.items()},
     )
-    counted = ~np.isnan(parts["population"])
     return Inputs(region, districts, cells["id"], cells["area_km2"], shaking.mmi, cell, counted, shaking.basis)
+
+
+def _out_of_date(study: Study) -> NotReady:
+    return NotReady(f'the districts of study "{study.name}" are newer than its features', hint="Run hex_refresh.")
+
+
+def _parts(study: Study, relation: str, name: str) -> dict[str, NDArray[Any]]:
+    found = db.arrays(
+        f"""
+        SELECT p.id, d.id AS district, p.{name} FROM {study.relation(relation)} AS p
+        JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id
+        """,
+        columns={"id": "bigint", "district": "integer", name: "float8"},
+    )
+    order = np.lexsort((found["district"], found["id"]))
+    return {name: column[order] for name, column in found.items()}
 
 
 def _by_id(study: Study, relation: str, names: list[str]) -> dict[str, NDArray[Any]]:

@@ -3,6 +3,10 @@
 import hashlib
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hexhaven.errors import TooLarge
 from hexhaven.pl import db
 from hexhaven.pl.events import Event
 from hexhaven.pl.studies import Study
@@ -19,7 +23,8 @@ _COMMENTS = {
     "name": "The district's name.",
     "rank": "1 for the district with the most hit.",
     "population": "People who were assessed.",
-    "unassessed": "People of the census whom the population layer does not reach. NULL if their number is unknown.",
+    "unassessed": "People who were not assessed. NULL if some may live where neither population layer nor census reaches.",
+    "unassessed_km2": "The area with no population data, in km².",
     "mmi": "Modified Mercalli intensity. For a district, the mean over its people.",
     "hit": "People hit: the final report, or else the middle estimate. NULL where population is unknown.",
     "hit_low": "People hit: the low end of the 80% range.",
@@ -43,9 +48,21 @@ _COMMENTS = {
 }
 
 
-def first_id(event: Event) -> int:
-    """A row's id is this plus its place's number, so an event's rows are one range of the key."""
-    return event.id << 32
+def district_ids(event: Event, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    return event.id << 32 | numbers
+
+
+def _cell_bits(study: Study) -> int:
+    """How many bits tell the study's cells apart. In a row's id, the event's number comes above them."""
+    return 7 + 3 * study.resolution
+
+
+def check_room(study: Study, event: Event) -> None:
+    if event.id.bit_length() + _cell_bits(study) > 63:
+        raise TooLarge(
+            f"event number {event.id} leaves no room for ids of cells at resolution {study.resolution}",
+            hint="Assess a study of resolution 12 or coarser.",
+        )
 
 
 def define(study: Study) -> None:
@@ -53,15 +70,16 @@ def define(study: Study) -> None:
     study.define(
         "TABLE",
         "cell_hits",
-        """(id bigint PRIMARY KEY, cell_id bigint NOT NULL, population float8, hit float8, hit_low float8,
-            hit_high float8, mmi real NOT NULL, event_id integer NOT NULL, UNIQUE (event_id, cell_id))""",
-        "What quake_cells reads.",
+        """(event_id integer, block bigint, population float8[] NOT NULL, hit float8[] NOT NULL,
+            hit_low float8[] NOT NULL, hit_high float8[] NOT NULL, mmi real[] NOT NULL, PRIMARY KEY (event_id, block))
+            WITH (toast_tuple_target = 8160)""",
+        "What quake_cells reads. Cells with one grandparent share a row, as in hexhaven.hits.",
     )
     study.define(
         "TABLE",
         "district_hits",
         """(id bigint, outcome text, event_id integer NOT NULL, district_id text NOT NULL, rank integer,
-            population float8, unassessed float8, mmi real, hit float8, hit_low float8, hit_high float8,
+            population float8, unassessed float8, unassessed_km2 float8 NOT NULL, mmi real, hit float8, hit_low float8, hit_high float8,
             reported float8, final boolean NOT NULL, basis text NOT NULL, PRIMARY KEY (id, outcome))""",
         "What quake_districts and quake_outcomes read.",
     )
@@ -69,7 +87,7 @@ def define(study: Study) -> None:
         study,
         "quake_totals",
         """(event text, outcome text, summary text NOT NULL, hit_low float8 NOT NULL, hit float8 NOT NULL,
-            hit_high float8 NOT NULL, population float8 NOT NULL, unassessed float8, final_reports integer NOT NULL,
+            hit_high float8 NOT NULL, population float8 NOT NULL, unassessed float8, unassessed_km2 float8 NOT NULL, final_reports integer NOT NULL,
             provisional_reports integer NOT NULL, basis text NOT NULL, scenario boolean NOT NULL,
             synthetic boolean NOT NULL, model text NOT NULL, chosen_model text, event_id integer NOT NULL,
             event_version integer NOT NULL, cells_view text, districts_view text,
@@ -77,13 +95,17 @@ def define(study: Study) -> None:
             PRIMARY KEY (event, outcome), UNIQUE (event_id, outcome))""",
         "The study's total for each assessed event and outcome. Its range allows for errors that districts share.",
     )
+    bits = _cell_bits(study)
+    slot = f"1 + ((c.id >> {52 - bits}) & 63)::integer"
+    values = ", ".join(f"h.{name}[{slot}]" for name in ("population", "mmi", "hit", "hit_low", "hit_high"))
     _define(
         study,
         "quake_cells",
-        f"""AS SELECT h.id, t.event, c.cell, c.district_id, h.population, h.mmi, h.hit, h.hit_low, h.hit_high,
-                h.hit / c.area_km2 AS hit_per_km2, t.basis, t.scenario, t.synthetic, c.geom
-            FROM {cells} AS h JOIN {study.relation("cells")} AS c ON c.id = h.cell_id
-            JOIN {totals} AS t ON t.event_id = h.event_id AND t.outcome = 'hit'""",
+        f"""AS SELECT (t.event_id::bigint << {bits}) | ((c.id >> {52 - bits}) & {2**bits - 1}) AS id, t.event, c.cell,
+                c.district_id, {values}, h.hit[{slot}] / c.area_km2 AS hit_per_km2, t.basis, t.scenario, t.synthetic, c.geom
+            FROM {totals} AS t CROSS JOIN {study.relation("cells")} AS c
+            JOIN {cells} AS h ON h.event_id = t.event_id AND h.block = c.id | {63 << 52 - bits}
+            WHERE t.outcome = 'hit'""",
         "People hit in each cell, for every assessed event. Filter by event, or use the event's own view.",
     )
     joined = f"""FROM {districts} AS h JOIN {study.relation("districts")} AS d ON d.district_id = h.district_id
@@ -91,7 +113,7 @@ def define(study: Study) -> None:
     _define(
         study,
         "quake_districts",
-        f"""AS SELECT h.id, t.event, h.district_id, d.name, h.rank, h.population, h.unassessed, h.mmi, h.hit, h.hit_low,
+        f"""AS SELECT h.id, t.event, h.district_id, d.name, h.rank, h.population, h.unassessed, h.unassessed_km2, h.mmi, h.hit, h.hit_low,
                 h.hit_high, h.reported, h.final, h.basis, t.scenario, t.synthetic, d.geom
             {joined} WHERE h.outcome = 'hit'""",
         "People hit in each district, for every assessed event. Filter by event, or use the event's own view.",

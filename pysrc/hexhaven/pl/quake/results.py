@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hexhaven import cells
 from hexhaven.pl import db
-from hexhaven.pl.quake import inputs, relations, reports
+from hexhaven.pl.quake import cells, inputs, relations, reports
 from hexhaven.pl.quake.reports import HIT
-from hexhaven.quake.impact import spreading, updating
+from hexhaven.quake.impact import updating
+from hexhaven.quake.impact.bp import BpNetwork
 from hexhaven.quake.impact.region import Floats, Prior
 from hexhaven.quake.impact.updating import Estimate, Reports
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 # The packaged curve gives another outcome only its shape: the reports must set the level.
 _UNKNOWN_LEVEL_SD = 2.0
 _NAMED_DISTRICTS = 3
-_BLOCKS_A_BATCH = 5000
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Results:
 def compute(request: "Request") -> Results:
     model = request.choice.model
     traits = [name for name in inputs.factor_names(request.study) if name in updating.TRAITS and request.reports]
-    read = inputs.read(request.study, request.event, [*model.features, *traits])
+    read = inputs.read(request.study, request.event, [*model.features, *traits], areas=isinstance(model, BpNetwork))
     prior, known = model.prior(read.region), Reports(*read.counts(request.reports))
     if request.outcome != HIT and request.choice.stored is None:
         prior = replace(prior, level_sd=_UNKNOWN_LEVEL_SD)
@@ -59,7 +58,7 @@ def store(request: "Request", results: Results) -> None:
     ranked = _store_districts(request, results, unassessed, basis)
     views: tuple[str | None, ...] = (None, None)
     if request.outcome == HIT:
-        _store_cells(request, results)
+        cells.store(study, event, results.inputs, results.prior, estimate)
         views = relations.define_own_views(study, event)
     total = {
         "event": event.name,
@@ -70,6 +69,7 @@ def store(request: "Request", results: Results) -> None:
         "hit_high": estimate.total_high,
         "population": region.people.sum(),
         "unassessed": np.array([unassessed.sum()]),
+        "unassessed_km2": results.inputs.uncounted_km2.sum(),
         "final_reports": final.sum(),
         "provisional_reports": provisional.sum(),
         "basis": basis,
@@ -92,13 +92,13 @@ def _unassessed(read: inputs.Inputs) -> Floats:
     """Each district's people outside the population layer: by its census, or NaN where that is needed and not given."""
     census = np.array([district["population"] for district in read.districts], float)
     missing = np.maximum(np.round(census - read.region.people), 0)
-    return np.where(read.region.sums(read.region.area_km2 * ~read.counted) > read.region.area / 100, missing, 0)
+    return np.where(read.uncounted_km2 > read.region.area / 100, missing, 0)
 
 
 def _store_districts(request: "Request", results: Results, unassessed: Floats, basis: str) -> list[str]:
     """Returns the districts' names, worst hit first."""
     read, estimate, (counts, final) = results.inputs, results.estimate, (results.reports.counts, results.reports.final)
-    counted = read.region.sums(read.counted.astype(float)) > 0
+    counted = read.has_people
     hit, low, high = (
         np.where(counted | (counts > 0) | final, values, np.nan)
         for values in (estimate.hit, estimate.low, estimate.high)
@@ -113,13 +113,14 @@ def _store_districts(request: "Request", results: Results, unassessed: Floats, b
     db.insert(
         request.study.relation("district_hits"),
         {
-            "id": relations.first_id(request.event) + np.array([district["id"] for district in read.districts]),
+            "id": relations.district_ids(request.event, np.array([district["id"] for district in read.districts])),
             "outcome": request.outcome,
             "event_id": request.event.id,
             "district_id": np.array([district["district_id"] for district in read.districts], object),
             "rank": np.where(np.isnan(hit), np.nan, 1 + np.searchsorted(-hit[order], -hit)),
             "population": np.where(counted, read.region.people, np.nan),
             "unassessed": unassessed,
+            "unassessed_km2": read.uncounted_km2,
             "mmi": read.region.means(read.region.factors["mmi"], read.region.weight),
             "hit": hit,
             "hit_low": low,
@@ -130,46 +131,6 @@ def _store_districts(request: "Request", results: Results, unassessed: Floats, b
         },
     )
     return [read.districts[i]["name"] or read.districts[i]["district_id"] for i in order if hit[i] >= 0.5]
-
-
-def _store_cells(request: "Request", results: Results) -> None:
-    study, event, read = request.study, request.event, results.inputs
-    hit, low, high = map(read.by_cell, spreading.spread(read.region, results.prior, results.estimate, db.progress))
-    counted = read.by_cell(read.counted.astype(float)) > 0
-    hit, low, high = (np.where(counted | (hit > 0), values, np.nan) for values in (hit, low, high))
-    table = study.relation("cell_hits")
-    db.insert(
-        table,
-        {
-            "id": relations.first_id(event) + np.arange(len(read.cells)),
-            "cell_id": read.cells,
-            "population": np.where(counted, read.by_cell(read.region.population), np.nan),
-            "hit": hit,
-            "hit_low": low,
-            "hit_high": high,
-            "mmi": read.cell_mmi.astype(np.float32),
-            "event_id": event.id,
-        },
-    )
-    db.run(f"ANALYZE {table} (event_id, cell_id)")
-
-    density = hit / read.cell_area_km2
-    above, means = cells.ancestor_means(read.cells, density, read.cell_area_km2)
-    ids = np.r_[read.cells, above]
-    # As hexhaven._block and hexhaven._slot do.
-    last_digit = 3 * (cells.FINEST - cells.resolution_of(ids))
-    blocks, block = np.unique(ids | 63 << last_digit, return_inverse=True)
-    packed = np.full((len(blocks), 64), np.nan)
-    packed[block, ids >> last_digit & 63] = np.r_[density, means]
-    keys = study.lookup_keys()
-    for start in range(0, len(blocks), _BLOCKS_A_BATCH):
-        part = slice(start, start + _BLOCKS_A_BATCH)
-        db.run(
-            "INSERT INTO hexhaven.hits (study, study_id, direct, event, block, densities)"
-            " SELECT $1, $2, $3, $4, unnest($5::bigint[]), unnest($6::text[])::float8[]",
-            keys["study"], keys["study_id"], keys["direct"], event.name,
-            blocks[part], list(map(db.array_text, packed[part])),
-        )  # fmt: skip
 
 
 def _summary(request: "Request", results: Results, ranked: list[str], unassessed: float, labels: list[str]) -> str:

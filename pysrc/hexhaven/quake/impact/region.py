@@ -13,7 +13,6 @@ Flags = NDArray[np.bool_]
 Factors = dict[str, Floats]
 
 DENSITY = "population_per_km2"
-ENVIRONMENTAL = ("elevation_m", "slope_deg", DENSITY, "gdp_per_capita", "fault_km", "river_km", "ndvi")
 SEISMIC = ("pga_g", "pgv_cm_s", "epicentre_km")
 
 _EARTH_RADIUS_KM = 6371.0

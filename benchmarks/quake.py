@@ -1,14 +1,18 @@
 """Assessing an earthquake, and reading the results."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import psycopg
 
 from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 
-# At resolution 9 near the equator, a square this many degrees a side has a million cells.
-SIDE_DEG = 2.8
-WINDOW = "geom && ST_MakeEnvelope(30.5, 0.5, 30.7, 0.7, 4326)"
+# At resolution 9, where the study lies, a square this many degrees a side has a million cells.
+SIDE_DEG = 3.06
+READS = {
+    "a map window": "SELECT * FROM {} WHERE geom && ST_MakeEnvelope(30.5, 0.5, 30.7, 0.7, 4326)",
+    "a roll-up": "SELECT district_id, round(sum(hit)) FROM {} GROUP BY district_id",
+}
 
 
 def make_country(connection: psycopg.Connection, side_deg: float) -> None:
@@ -36,8 +40,11 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 
 def measured(connection: psycopg.Connection) -> Iterator[Row]:
+    def every(query: str) -> list[tuple]:
+        return connection.execute(query).fetchall()
+
     def one(query: str) -> tuple:
-        return connection.execute(query).fetchone()
+        return every(query)[0]
 
     size = f"{one('SELECT count(*) FROM country.cells')[0]:,} synthetic cells"
     with psycopg.connect(connection.info.dsn, autocommit=True) as fresh:
@@ -48,7 +55,8 @@ def measured(connection: psycopg.Connection) -> Iterator[Row]:
     connection.execute("VACUUM ANALYZE country.cell_hits, hexhaven.hits")
     connection.execute(
         """
-        CREATE TABLE figures AS SELECT id, cell, population, mmi, hit, hit_low, hit_high FROM country.quake_cells ORDER BY id;
+        CREATE TABLE figures AS
+        SELECT id, cell, population, mmi, hit, hit_low, hit_high FROM country.quake_cells ORDER BY id;
         CREATE TABLE copy (LIKE figures, PRIMARY KEY (id))
         """
     )
@@ -67,10 +75,12 @@ def measured(connection: psycopg.Connection) -> Iterator[Row]:
         CREATE INDEX ON plain USING gist (geom); CREATE UNIQUE INDEX ON plain (cell); ANALYZE plain
         """
     )
-    ours, seen = timed(lambda: connection.execute(f"SELECT * FROM country.quake_quake_cells WHERE {WINDOW}").fetchall(), 5)
-    theirs, wanted = timed(lambda: connection.execute(f"SELECT * FROM plain WHERE {WINDOW}").fetchall(), 5)
-    assert sorted(seen) == sorted(wanted)
-    yield Row("a map window of quake_cells", f"{len(seen):,} of {size}", "a plain table", ours, theirs, at_most_times=1.5)
+    for job, query in READS.items():
+        (ours, seen), (theirs, wanted) = (
+            timed(partial(every, query.format(relation)), 5) for relation in ("country.quake_quake_cells", "plain")
+        )
+        assert sorted(seen) == sorted(wanted)
+        yield Row(f"{job} of quake_cells", size, "a plain indexed table", ours, theirs, at_most_times=1.5)
 
     connection.execute(
         "CREATE FUNCTION bare(wanted h3index) RETURNS float8 LANGUAGE sql STABLE"

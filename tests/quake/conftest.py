@@ -61,9 +61,9 @@ def town(db):
             f"""
             CREATE TABLE {study}_squares AS
             SELECT 'd' || x || y AS code, 'District ' || x || y AS name, 10000.0::float8 AS people, x, y,
-                   ST_MakeEnvelope({west} + x * 0.05, 13 + y * 0.05, {west} + (x + 1) * 0.05, 13 + (y + 1) * 0.05, 4326) AS geom
+                   ST_Translate(ST_MakeEnvelope(0, 0, 0.05, 0.05, 4326), {west} + x * 0.05, 13 + y * 0.05) AS geom
             FROM generate_series(0, 5) AS x, generate_series(0, 3) AS y;
-            SELECT hex_create_study('{study}', '{study}_squares'::regclass, {resolution}, '{{"id": "code", "name": "name"}}');
+            SELECT hex_create_study('{study}', '{study}_squares', {resolution}, '{{"id": "code", "name": "name"}}');
             CREATE VIEW {study}_people AS SELECT people, geom FROM {study}_squares WHERE {populated};
             SELECT hex_add_layer('{study}', 'population', '{study}_people', '{{"value": "people"}}');
             SELECT hex_refresh('{study}')

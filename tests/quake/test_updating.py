@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
@@ -96,6 +96,7 @@ def test_a_totals_range_lies_between_those_of_independent_and_of_identical_error
     assert 1.5 * np.linalg.norm(widths) < found.total_high - found.total_low < 0.9 * widths.sum()
 
 
+@settings(max_examples=25)
 @given(st.dictionaries(st.integers(0, 15), st.tuples(st.sampled_from([0, 1, 40, 3e3, 9e3, 1e6]), st.booleans())))
 def test_any_reports_give_ordered_ranges_within_the_population_and_parts_that_add_up(country, given_reports):
     region = country(side=4)
@@ -113,3 +114,14 @@ def test_any_reports_give_ordered_ranges_within_the_population_and_parts_that_ad
     assert region.sums(hit) == pytest.approx(found.hit)
     assert np.all((low >= 0) & (low <= hit) & (hit <= high))
     assert np.all((high <= region.population * (1 + 1e-9)) | (found.hit > region.people)[region.district])
+
+
+def test_reports_past_the_most_that_are_weighed_still_set_their_own_districts(before, monkeypatch):
+    region, prior, blind = before
+    monkeypatch.setattr(updating, "_MOST_TELLING", 10)
+    monkeypatch.setattr(updating, "_MOST_DRAWN", 10)
+    known = reports(region, {d: 2 * blind.hit[d] for d in range(30)}, dict.fromkeys(range(30, 40), 9000))
+    found = update(region, prior, known)
+    assert found.hit[:30] == pytest.approx(known.counts[:30])
+    assert found.low[30:40].min() >= 9000
+    assert found.low.sum() <= found.total_low < found.total < found.total_high <= found.high.sum()

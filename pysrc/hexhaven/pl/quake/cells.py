@@ -24,8 +24,8 @@ def store(study: Study, event: Event, read: Inputs, prior: Prior, estimate: Esti
     hit, low, high = map(read.by_cell, spread(read.region, prior, estimate, db.progress))
     counted = read.by_cell(read.counted.astype(float)) > 0
     # Short numbers are quicker for the server to read, and a range needs few digits.
-    low, high = np.floor(low * _RANGE_STEPS) / _RANGE_STEPS, np.maximum(np.floor(high * _RANGE_STEPS) / _RANGE_STEPS, hit)
-    low = np.minimum(low, hit)
+    low, high = (np.floor(end * _RANGE_STEPS) / _RANGE_STEPS for end in (low, high))
+    low, high = np.minimum(low, hit), np.maximum(high, hit)
     hit, low, high = (np.where(counted | (hit > 0), values, np.nan) for values in (hit, low, high))
     columns = {
         "population": np.where(counted, read.by_cell(read.region.population), np.nan),

@@ -74,7 +74,7 @@ class Choice:
     def model(self) -> "Model":
         from hexhaven.quake.impact import curve, training
 
-        return training.restored(self.stored.model) if self.stored else curve.packaged().curve(self.country)
+        return training.restored(self.stored.model) if self.stored else curve.default(self.country)
 
     def described(self) -> str:
         from hexhaven.quake.impact import curve

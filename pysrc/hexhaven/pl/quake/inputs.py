@@ -157,6 +157,7 @@ def for_learning(study: Study, event: Event, outcome: str) -> tuple[Inputs, Floa
 
 def too_few(event: Event, outcome: str, found: int, needed: int) -> NotReady:
     return NotReady(
-        f'event "{event.name}" has {found} final reports of "{outcome}" from inhabited districts, and this needs {needed}',
+        f'event "{event.name}" has {found} final reports of "{outcome}", and this needs {needed}',
+        detail="Only those of inhabited districts count.",
         hint="Add them with quake_add_report(..., final => true). quake_assess uses any number, provisional ones too.",
     )

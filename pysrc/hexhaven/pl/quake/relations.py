@@ -23,7 +23,7 @@ _COMMENTS = {
     "name": "The district's name.",
     "rank": "1 for the district with the most hit.",
     "population": "People who were assessed.",
-    "unassessed": "People who were not assessed. NULL if some may live where neither population layer nor census reaches.",
+    "unassessed": "People who were not assessed. NULL if their number is unknown: see unassessed_km2.",
     "unassessed_km2": "The area with no population data, in km².",
     "mmi": "Modified Mercalli intensity. For a district, the mean over its people.",
     "hit": "People hit: the final report, or else the middle estimate. NULL where population is unknown.",
@@ -79,18 +79,18 @@ def define(study: Study) -> None:
         "TABLE",
         "district_hits",
         """(id bigint, outcome text, event_id integer NOT NULL, district_id text NOT NULL, rank integer,
-            population float8, unassessed float8, unassessed_km2 float8 NOT NULL, mmi real, hit float8, hit_low float8, hit_high float8,
-            reported float8, final boolean NOT NULL, basis text NOT NULL, PRIMARY KEY (id, outcome))""",
+            population float8, unassessed float8, unassessed_km2 float8 NOT NULL, mmi real, hit float8, hit_low float8,
+            hit_high float8, reported float8, final boolean NOT NULL, basis text NOT NULL, PRIMARY KEY (id, outcome))""",
         "What quake_districts and quake_outcomes read.",
     )
     _define(
         study,
         "quake_totals",
         """(event text, outcome text, summary text NOT NULL, hit_low float8 NOT NULL, hit float8 NOT NULL,
-            hit_high float8 NOT NULL, population float8 NOT NULL, unassessed float8, unassessed_km2 float8 NOT NULL, final_reports integer NOT NULL,
-            provisional_reports integer NOT NULL, basis text NOT NULL, scenario boolean NOT NULL,
-            synthetic boolean NOT NULL, model text NOT NULL, chosen_model text, event_id integer NOT NULL,
-            event_version integer NOT NULL, cells_view text, districts_view text,
+            hit_high float8 NOT NULL, population float8 NOT NULL, unassessed float8, unassessed_km2 float8 NOT NULL,
+            final_reports integer NOT NULL, provisional_reports integer NOT NULL, basis text NOT NULL,
+            scenario boolean NOT NULL, synthetic boolean NOT NULL, model text NOT NULL, chosen_model text,
+            event_id integer NOT NULL, event_version integer NOT NULL, cells_view text, districts_view text,
             assessed_at timestamptz NOT NULL DEFAULT now(), fingerprint text NOT NULL,
             PRIMARY KEY (event, outcome), UNIQUE (event_id, outcome))""",
         "The study's total for each assessed event and outcome. Its range allows for errors that districts share.",
@@ -102,7 +102,8 @@ def define(study: Study) -> None:
         study,
         "quake_cells",
         f"""AS SELECT (t.event_id::bigint << {bits}) | ((c.id >> {52 - bits}) & {2**bits - 1}) AS id, t.event, c.cell,
-                c.district_id, {values}, h.hit[{slot}] / c.area_km2 AS hit_per_km2, t.basis, t.scenario, t.synthetic, c.geom
+                c.district_id, {values}, h.hit[{slot}] / c.area_km2 AS hit_per_km2,
+                t.basis, t.scenario, t.synthetic, c.geom
             FROM {totals} AS t CROSS JOIN {study.relation("cells")} AS c
             JOIN {cells} AS h ON h.event_id = t.event_id AND h.block = c.id | {63 << 52 - bits}
             WHERE t.outcome = 'hit'""",
@@ -113,8 +114,8 @@ def define(study: Study) -> None:
     _define(
         study,
         "quake_districts",
-        f"""AS SELECT h.id, t.event, h.district_id, d.name, h.rank, h.population, h.unassessed, h.unassessed_km2, h.mmi, h.hit, h.hit_low,
-                h.hit_high, h.reported, h.final, h.basis, t.scenario, t.synthetic, d.geom
+        f"""AS SELECT h.id, t.event, h.district_id, d.name, h.rank, h.population, h.unassessed, h.unassessed_km2, h.mmi,
+                h.hit, h.hit_low, h.hit_high, h.reported, h.final, h.basis, t.scenario, t.synthetic, d.geom
             {joined} WHERE h.outcome = 'hit'""",
         "People hit in each district, for every assessed event. Filter by event, or use the event's own view.",
     )

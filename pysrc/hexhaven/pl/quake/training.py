@@ -41,7 +41,7 @@ def train(
     lessons = [event, *(events.find(study, name) for name in dict.fromkeys(other_events or []) if name != event.name)]
     reports = [sorted(inputs.final_reports(study, each, outcome).items()) for each in lessons]
     fingerprint = inputs.digest(study, method, outcome, settings, [(e.id, e.version) for e in lessons], reports)
-    if if_changed and (version := _trained_already(study, fingerprint)):
+    if if_changed and (version := _trained_already(study, event, method, outcome, fingerprint)):
         return version
     needed, found = FEWEST_REPORTS[method], sum(map(len, reports))
     if found >= needed:
@@ -90,9 +90,15 @@ def _settings(method: str, seed: int, sampling: str | None, hidden: int | None, 
     return {"seed": seed, **given}
 
 
-def _trained_already(study: Study, fingerprint: str) -> int | None:
-    query = "SELECT max(version) FROM hexhaven.models WHERE study = $1 AND kind = 'quake' AND data_fingerprint = $2"
-    return db.value(query, study.name, fingerprint)
+def _trained_already(study: Study, event: Event, method: str, outcome: str, fingerprint: str) -> int | None:
+    """Only the newest such model counts: an older match was since replaced by one from reports now taken back."""
+    return db.value(
+        """
+        SELECT CASE WHEN data_fingerprint = $4 THEN version END FROM hexhaven.models
+        WHERE study = $1 AND kind = 'quake' AND method = $2 AND parameters @> $3::jsonb ORDER BY version DESC LIMIT 1
+        """,
+        study.name, method, {"scope": {"outcome": outcome, "events": [event.name]}}, fingerprint,
+    )  # fmt: skip
 
 
 def _takes_over(study: Study, scope: Scope, metrics: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from scipy.special import expit, ndtri
 
 from hexhaven.model import Progress, silent
 from hexhaven.quake.impact import curve
-from hexhaven.quake.impact.region import DENSITY, Factors, Floats, Prior, Region
+from hexhaven.quake.impact.region import DENSITY, Factors, Floats, Prior, Region, in_batches
 from hexhaven.quake.impact.sampling import TRAINING_SHARE, Sampling, Survey, county_factors
 
 HIDDEN = 12
@@ -32,8 +32,10 @@ class BpNetwork:
         return self.inputs
 
     def density(self, factors: Factors) -> Floats:
-        x = _scaled(np.column_stack([factors[name] for name in self.inputs]), self.weights)
-        return np.maximum(_output(x, self.weights, expit), 0) * self.weights["peak"]
+        output = in_batches(
+            lambda values: _output(_scaled(values, self.weights), self.weights, expit), factors, self.inputs
+        )
+        return np.maximum(output, 0) * self.weights["peak"]
 
     def prior(self, region: Region) -> Prior:
         factors = county_factors(region)
@@ -121,7 +123,7 @@ def _scaling(values: Floats, density: Floats) -> dict[str, Floats]:
     least, span = known.min(axis=0).filled(0), known.ptp(axis=0).filled(0)
     return {
         "least": least,
-        "span": np.where(span > 0, span, np.inf),  # a factor that never varied teaches nothing
+        "span": np.where(span > 0, span, 1e30),  # a factor that never varied teaches nothing
         "typical": known.mean(axis=0).filled(0),
         "peak": np.array([density.max() or 1.0]),
     }

@@ -88,6 +88,11 @@ def packaged() -> Catalogue:
     return Catalogue([PastEvent(*event) for event in stored["events"]], stored["country_sd"], stored["event_sd"])
 
 
+@cache
+def default(country: str | None) -> Curve:
+    return packaged().curve(country)
+
+
 def new_event_sd() -> float:
     """How far the level of one earthquake strays from that of others in its country, in probits."""
     return packaged().event_sd / BETA

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from hexhaven.model import Progress, silent
 from hexhaven.quake.impact import curve
 from hexhaven.quake.impact.blocks import FOLDS
-from hexhaven.quake.impact.region import DENSITY, SEISMIC, Factors, Floats, Indices, Prior, Region
+from hexhaven.quake.impact.region import DENSITY, SEISMIC, Factors, Floats, Indices, Prior, Region, in_batches
 from hexhaven.quake.impact.updating import probit_of
 
 UNITS = 8
@@ -23,7 +23,6 @@ _LEAST_SLOPE = 0.25  # of the packaged curve's, so that no shaking means nobody 
 # PGA and PGV restate the intensity. A distance would serve as a coordinate, and let the network learn the map by heart.
 _UNUSED = ("mmi", "mmi_sd", *SEISMIC, "fault_km", "river_km")
 _SAMPLED_PARTS = 3000
-_BATCH = 8192
 
 
 @dataclass(frozen=True)
@@ -39,19 +38,19 @@ class RateNetwork:
 
     def probit(self, factors: Factors) -> Floats:
         weights = {name: values.astype(np.float32) for name, values in self.weights.items()}
-        probit = np.empty(len(factors["mmi"]))
-        for start in range(0, len(probit), _BATCH):
-            part = slice(start, start + _BATCH)
-            x = _scaled(np.column_stack([factors[name][part] for name in self.inputs]), self.weights)
-            probit[part] = _members(x.astype(np.float32), weights, np.tanh).mean(0)
-        return probit
+
+        def mean(values: Floats) -> Floats:
+            return _members(_scaled(values, self.weights).astype(np.float32), weights, np.tanh).mean(0)
+
+        return in_batches(mean, factors, self.inputs)
 
     def density(self, factors: Factors) -> Floats:
         return factors[DENSITY] * ndtr(self.probit(factors))
 
     def prior(self, region: Region) -> Prior:
         probit = self.probit(region.factors)
-        return Prior(probit, region.sums(region.population * ndtr(probit)), curve.new_event_sd(), float(self.weights["unseen_sd"][0]))
+        counts = region.sums(region.population * ndtr(probit))
+        return Prior(probit, counts, curve.new_event_sd(), float(self.weights["unseen_sd"][0]))
 
 
 def _scaled(values: Floats, scaling: dict[str, Floats]) -> Floats:

@@ -1,13 +1,14 @@
 """What every earthquake model reads, and what it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from hexhaven.quake.shaking.origin import EARTH_RADIUS_KM, Floats
+
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Factors = dict[str, Floats]
@@ -15,7 +16,7 @@ Factors = dict[str, Floats]
 DENSITY = "population_per_km2"
 SEISMIC = ("pga_g", "pgv_cm_s", "epicentre_km")
 
-_EARTH_RADIUS_KM = 6371.0
+_BATCH = 8192
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Region:
         east, north = np.radians(self.longitude), np.radians(self.latitude)
         level = np.cos(north)
         axes = (level * np.cos(east), level * np.sin(east), np.sin(north))
-        return _EARTH_RADIUS_KM * np.nan_to_num(np.column_stack([self.means(axis, weights) for axis in axes]))
+        return EARTH_RADIUS_KM * np.nan_to_num(np.column_stack([self.means(axis, weights) for axis in axes]))
 
     def known_factors(self, districts: Flags) -> list[str]:
         """The factors that vary, and are known for most of these districts' people."""
@@ -81,6 +82,13 @@ class Region:
             if weight @ ~np.isnan(values[chosen]) > weight.sum() / 2
             and np.nanmin(values[chosen]) < np.nanmax(values[chosen])
         ]
+
+
+def in_batches(model: Callable[[Floats], Floats], factors: Factors, names: Sequence[str]) -> Floats:
+    """A model's value for each row of these factors, a few at a time, so that its hidden layer stays small."""
+    starts = range(0, len(factors[names[0]]), _BATCH)
+    batches = (np.column_stack([factors[name][start : start + _BATCH] for name in names]) for start in starts)
+    return np.concatenate([model(batch) for batch in batches], dtype=float)
 
 
 def joined(regions: Sequence[Region]) -> Region:

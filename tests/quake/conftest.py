@@ -1,15 +1,22 @@
 import numpy as np
 import pytest
 from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
 
 from hexhaven.cli import session
 from hexhaven.ingest import events, study_file
 from hexhaven.quake.impact.region import DENSITY, Region
-from tests.fixtures.server import Database
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in the server. On a busy machine, threads that wait for each other make these small fits many times slower."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")
-def struck(loaded):
+def struck(loaded, shared_connection):
     """Gives a connection, in autocommit mode, to a new copy of a study with its study file's events loaded."""
 
     def connect(name, path):
@@ -17,7 +24,7 @@ def struck(loaded):
         with session.connect(url) as link:
             for event in described.events:
                 events.load_event(link, described, event)
-        return Database.open(url)
+        return shared_connection.open(url)
 
     return connect
 

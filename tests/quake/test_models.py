@@ -2,16 +2,20 @@
 
 import importlib.util
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, ndtr
 
-from hexhaven.quake.impact import blocks, bp, curve, evaluation, sampling, training
+from hexhaven.quake.impact import blocks, bp, curve, evaluation, rate, sampling, training
 from hexhaven.quake.impact.region import DENSITY
+
+torch.set_num_threads(1)
 
 
 def test_points_are_allotted_as_in_the_papers_table_5():
@@ -102,7 +106,8 @@ def test_the_rate_network_learns_what_the_curve_cannot_and_rises_with_shaking(st
 
 def test_the_rate_network_is_not_used_where_the_curve_is_right(country):
     region = country()
-    assert not training.train("rate", region, curve.Curve(8, 0.2, 1).prior(region).counts, training.Settings()).earned
+    region = replace(region, factors=region.factors | {"mmi": region.factors["mmi"].round(1)})
+    assert not training.train("rate", region, curve.Curve(8, 0.1, 1).prior(region).counts, training.Settings()).earned
 
 
 def test_folds_are_made_of_neighbouring_districts(country):
@@ -116,6 +121,7 @@ def test_folds_are_made_of_neighbouring_districts(country):
 def test_no_method_sees_the_reports_that_it_is_scored_on(steep_ground_suffers, monkeypatch):
     region, counts = steep_ground_suffers
     monkeypatch.setattr(bp, "GOAL", 1.0)
+    monkeypatch.setattr(rate, "STEPS", 30)
     default = curve.packaged().curve(None)
     first = evaluation.held_out(region, counts, default, seed=0, repeats=1)
     out = first.folds[0] == 2

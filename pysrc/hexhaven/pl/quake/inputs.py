@@ -83,7 +83,9 @@ def read(study: Study, event: Event, factors: Iterable[str], *, areas: bool = Tr
 
     features.fingerprint(study)  # refuses a study that has none yet
     districts = db.rows(f"SELECT id, district_id, name, population FROM {study.relation('districts')} ORDER BY id")
-    parts = _parts(study, "cell_population", "population")
+    parts = _parts(study, areas)
+    if not areas and np.isnan(parts["population"]).any():
+        areas, parts = True, _parts(study, True)
     counted = ~np.isnan(parts["population"])
     if not counted.any():
         raise NotReady(
@@ -93,14 +95,8 @@ def read(study: Study, event: Event, factors: Iterable[str], *, areas: bool = Tr
     first = np.r_[True, parts["id"][1:] != parts["id"][:-1]]
     cell = np.cumsum(first) - 1
     if not np.array_equal(parts["id"][first], cells["id"]):
-        raise _out_of_date(study)
-    if areas or not counted.all():
-        shares = _parts(study, "cell_districts", "area_km2")
-        if not np.array_equal(shares["district"], parts["district"]):
-            raise _out_of_date(study)
-        area_km2 = shares["area_km2"]
-    else:
-        area_km2 = (cells["area_km2"] / np.bincount(cell))[cell]
+        raise NotReady(f'the grid of study "{study.name}" is newer than its features', hint="Run hex_refresh.")
+    area_km2 = parts["area_km2"] if areas else (cells["area_km2"] / np.bincount(cell))[cell]
     population = np.nan_to_num(parts["population"])
 
     shaking = at_cells(study, event, cells["id"], cells["longitude"], cells["latitude"])
@@ -120,17 +116,17 @@ def read(study: Study, event: Event, factors: Iterable[str], *, areas: bool = Tr
     return Inputs(region, districts, cells["id"], cells["area_km2"], shaking.mmi, cell, counted, shaking.basis)
 
 
-def _out_of_date(study: Study) -> NotReady:
-    return NotReady(f'the districts of study "{study.name}" are newer than its features', hint="Run hex_refresh.")
-
-
-def _parts(study: Study, relation: str, name: str) -> dict[str, NDArray[Any]]:
+def _parts(study: Study, areas: bool) -> dict[str, NDArray[Any]]:
+    # The planner drops the last join when its column is not asked for.
     found = db.arrays(
         f"""
-        SELECT p.id, d.id AS district, p.{name} FROM {study.relation(relation)} AS p
+        SELECT p.id, d.id AS district, p.population, coalesce(a.area_km2, 0) AS area_km2
+        FROM {study.relation("cell_population")} AS p
         JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id
+        LEFT JOIN {study.relation("cell_districts")} AS a ON a.id = p.id AND a.district_id = p.district_id
         """,
-        columns={"id": "bigint", "district": "integer", name: "float8"},
+        columns={"id": "bigint", "district": "integer", "population": "float8"}
+        | ({"area_km2": "float8"} if areas else {}),
     )
     order = np.lexsort((found["district"], found["id"]))
     return {name: column[order] for name, column in found.items()}

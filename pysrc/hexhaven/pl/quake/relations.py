@@ -80,7 +80,8 @@ def define(study: Study) -> None:
         "district_hits",
         """(id bigint, outcome text, event_id integer NOT NULL, district_id text NOT NULL, rank integer,
             population float8, unassessed float8, unassessed_km2 float8 NOT NULL, mmi real, hit float8, hit_low float8,
-            hit_high float8, reported float8, final boolean NOT NULL, basis text NOT NULL, PRIMARY KEY (id, outcome))""",
+            hit_high float8, reported float8, final boolean NOT NULL, basis text NOT NULL,
+            PRIMARY KEY (id, outcome))""",
         "What quake_districts and quake_outcomes read.",
     )
     _define(

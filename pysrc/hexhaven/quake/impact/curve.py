@@ -103,8 +103,8 @@ def fit(region: Region, counts: Floats) -> Curve:
     from scipy.optimize import minimize
 
     reported = ~np.isnan(counts) & (region.people > 0)
-    # People by district and twentieth of an intensity step, so that a step of the fit does not visit every cell.
-    levels, level = np.unique(np.round(region.factors["mmi"] * 20) / 20, return_inverse=True)
+    # People by district and fiftieth of an intensity step, so that a step of the fit does not visit every cell.
+    levels, level = np.unique(np.round(region.factors["mmi"] * 50) / 50, return_inverse=True)
     table = np.bincount(region.district * len(levels) + level, region.population, region.districts * len(levels))
     exposure, wanted = table.reshape(region.districts, -1)[reported], np.minimum(counts, region.people)[reported]
 

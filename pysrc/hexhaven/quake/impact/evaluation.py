@@ -22,7 +22,9 @@ class HeldOut:
 
     def scores(self, method: str) -> dict[str, float]:
         """The mean of the repeats' scores."""
-        repeats = [scores.summary(*found, self.reported) for found in self.estimates[method].swapaxes(0, 1)]
+        repeats = [
+            scores.summary(hit, low, high, self.reported) for hit, low, high in self.estimates[method].swapaxes(0, 1)
+        ]
         return {name: float(np.mean([found[name] for found in repeats])) for name in repeats[0]}
 
 

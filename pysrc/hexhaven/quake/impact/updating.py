@@ -115,5 +115,5 @@ def errors_of(region: Region, prior: Prior, final: Flags) -> Errors:
         region.centres_of_people,
         np.column_stack(traits),
         Spreads(nearby=np.sqrt(Spreads().nearby ** 2 + (1 - _SHARED_SHAKING) * doubt)),
-        prior.unseen_sd**2 * ~final,
+        np.where(final, 0.0, prior.unseen_sd**2),
     )

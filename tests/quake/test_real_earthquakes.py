@@ -16,7 +16,7 @@ def test_held_out_districts_and_totals_meet_their_targets(struck, data, study, e
         assert default["mae"] <= mae
         assert default["median_log_error"] <= log_error
         assert 0.7 <= default["coverage"] <= 0.9
-        for other in ("constant", "curve", "bp"):
+        for other in ("constant", "curve", "bp", "bp_random"):
             assert default["mae"] < scores[other]["mae"]
             assert default["interval_score"] < scores[other]["interval_score"]
         assert scores["no_reports"]["rank_correlation"] >= 0.6

@@ -10,7 +10,7 @@ from hexhaven.quake.impact.region import Floats, Indices, Region
 from hexhaven.quake.impact.sampling import Survey
 from hexhaven.quake.impact.updating import RANGE, Estimate, Reports, update
 
-METHODS = ("default", "rate", "curve_updated", "curve", "bp", "constant", "no_reports")
+METHODS = ("default", "rate", "curve_updated", "curve", "bp", "bp_random", "constant", "no_reports")
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,12 @@ def held_out(
     folds = np.array([blocks.folds(region, reported, rng) for _ in range(repeats)])
     splits = [(repeat, folds[repeat] == number) for repeat in range(repeats) for number in range(blocks.FOLDS)]
     seen = [np.where(out, np.nan, counts) for _, out in splits]
-    papers = bp.train([bp.Job(Survey.of(region, known, seed)) for known in seen], progress=progress)
+    surveys = [Survey.of(region, known, seed) for known in seen]
+    papers = bp.train([bp.Job(survey, way) for survey in surveys for way in ("optimised", "random")], progress=progress)
     packaged = default.prior(region)
     blind = _columns(update(region, packaged, Reports.all_final(np.full(region.districts, np.nan)), progress))
     estimates = {method: np.empty((3, repeats, region.districts)) for method in METHODS}
-    for done, ((repeat, out), known, paper) in enumerate(zip(splits, seen, papers, strict=True)):
+    for done, ((repeat, out), known) in enumerate(zip(splits, seen, strict=True)):
 
         def poll(*_: object, done: int = done) -> None:
             progress("evaluating folds", done, len(splits))
@@ -52,7 +53,8 @@ def held_out(
         plain = {
             "rate": network.counts,
             "curve": curve.fit(region, known).prior(region).counts,
-            "bp": paper.network.prior(region).counts,
+            "bp": papers[2 * done].network.prior(region).counts,
+            "bp_random": papers[2 * done + 1].network.prior(region).counts,
             "constant": region.people * np.nansum(known) / region.people[reports.final].sum(),
         }
         found = {method: _with_past_errors(estimate, known, region.people) for method, estimate in plain.items()}

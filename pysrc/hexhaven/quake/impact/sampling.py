@@ -129,10 +129,11 @@ class Survey:
 
     def strata(self) -> list[tuple[Stratum, Floats]]:
         """The classes of the strongest environmental and seismic factors, each with its area in every part."""
-        ranked = sorted(
-            (c for c in self.correlations() if not np.isnan(c.coefficient)), key=lambda c: abs(c.coefficient)
-        )
-        strongest = sorted({c.kind: c for c in ranked}.values(), key=lambda c: c.kind)
+        varied = [found for found in self.correlations() if not np.isnan(found.coefficient)]
+        strongest = [
+            max((found for found in varied if found.kind == kind), key=lambda found: abs(found.coefficient))
+            for kind in sorted({found.kind for found in varied})
+        ]
         if not strongest:
             raise BadData("no factor varies with the reports", hint="Add reports, or use sampling => 'random'.")
         areas, means = [], []

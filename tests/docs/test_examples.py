@@ -22,8 +22,11 @@ PAGES = {
     "export.md": "own_results",
     "python.md": "own_results",
     "qgis.md": "own_results",
+    "report.md": "own_results",
     "schedules.md": "scheduled_city",
     "tiles.md": "own_results",
+    "tutorial-earthquake.md": "own_results",
+    "tutorial-plan.md": "own_db",
 }
 
 

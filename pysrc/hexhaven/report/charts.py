@@ -42,8 +42,11 @@ def drawn(read: Reader, *makers: Callable[[], Figure | None]) -> Iterator[Figure
 
 
 def chart(x: dict[str, Any], y: dict[str, Any], *marks: list[Any], **options: Any) -> Chart:
-    axes = {"x": {"labelArrow": "none", "labelAnchor": "center"} | x, "y": {"labelArrow": "none"} | y}
-    sizes = {"width": WIDTH, "height": 290, "marginLeft": 52, "marginBottom": 40, "marginTop": 28}
+    axes = {
+        "x": {"labelArrow": "none", "labelAnchor": "center", "labelOffset": 38} | x,
+        "y": {"labelArrow": "none"} | y,
+    }
+    sizes = {"width": WIDTH, "height": 290, "marginLeft": 52, "marginBottom": 44, "marginTop": 28}
     return sizes | axes | {"marks": marks} | options
 
 
@@ -51,13 +54,13 @@ def bars(rows: Rows, label: str, form: str = ".2f") -> Chart:
     """Rows have `name`, `value` and perhaps `colour`, and keep their order."""
     rows = [{"colour": BLUE, "text": format(row["value"], form), "end": max(row["value"], 0)} | row for row in rows]
     return chart(
-        {"label": label, "grid": True, "ticks": 5},
+        {"label": label, "grid": True, "ticks": 3},
         {"label": None, "domain": [row["name"] for row in rows], "tickSize": 0},
         ["barX", rows, {"x": "value", "y": "name", "fill": "colour"}],
         ["text", rows, {"x": "end", "y": "name", "text": "text", "textAnchor": "start", "dx": 4}],
         ["ruleX", [0], {}],
-        height=50 + 22 * len(rows),
-        marginLeft=190,
+        height=54 + 22 * len(rows),
+        marginLeft=200,
         marginRight=44,
         marginTop=6,
     )

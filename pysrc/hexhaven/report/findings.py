@@ -47,7 +47,7 @@ class Findings:
     events: list[Event]
     layers: list[summary.LoadedLayer]
     issues: list[Row]
-    stale: list[Row]
+    staleness: list[Row]  # of results that are stale, or of which that cannot be told
 
 
 def size(read: Reader) -> Row:
@@ -80,8 +80,14 @@ def shelters(read: Reader) -> Shelters:
             """
         ),
         read(
-            "SELECT plan, sites, people, people_gained, coverage_before, coverage_after, shortfall, stale, options"
-            " FROM {study}.shelter_plans ORDER BY created_at DESC, id DESC"
+            """
+            SELECT plan, sites, people, people_gained, coverage_before, coverage_after, shortfall, stale, options,
+                concat_ws(', ', CASE WHEN scenario THEN 'scenario' END, CASE WHEN stale THEN 'out of date' END) AS label
+            FROM {study}.shelter_plans AS p
+            LEFT JOIN hexhaven._study_events AS s ON s.study = {name} AND s.name = options ->> 'event'
+            LEFT JOIN hexhaven.events AS e ON e.id = s.event_id
+            ORDER BY p.created_at DESC, p.id DESC
+            """
         ),
     )
 
@@ -119,8 +125,8 @@ def gather(read: Reader) -> Findings:
             """
         ),
         read(
-            "SELECT result, name, reason FROM hexhaven.staleness"
-            " WHERE study = {name} AND stale AND result NOT IN ('materialized view', 'plan')"
+            "SELECT stale, reason FROM hexhaven.staleness"
+            " WHERE study = {name} AND stale IS NOT false AND result NOT IN ('materialized view', 'plan')"
         ),
     )
 
@@ -163,7 +169,8 @@ def _event(read: Reader, total: Row) -> Event:
         total,
         read(
             "SELECT district_id, coalesce(name, district_id) AS name, rank, population, mmi, hit, hit_low, hit_high,"
-            " reported, final FROM {study}.quake_districts WHERE event = {event} ORDER BY rank, id",
+            " reported, final, reported > round(population) AS excessive"
+            " FROM {study}.quake_districts WHERE event = {event} ORDER BY rank, id",
             event=total.event,
         ),
         read(

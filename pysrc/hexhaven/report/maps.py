@@ -40,6 +40,7 @@ class Markers:
     kind: str  # a class in report.css
     points: list[dict[str, Any]]
     shown: bool = True
+    crowd: bool = False  # drawn small, and under the names
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Map:
     ]  # by id: the columns that are drawn, `tip`, and the `order` in which to name them
     markers: list[Markers]
     label: str
+    close_up: bool = False  # opens on where most people live
 
 
 def grid(read: Reader, found: Findings) -> Grid:
@@ -102,8 +104,18 @@ def _mean(column: str) -> str:
     return f"sum(r.{column} * c.area_km2) / sum(c.area_km2) FILTER (WHERE r.{column} IS NOT NULL)"
 
 
+def _known(*lines: tuple[str, str]) -> list[tuple[str, str]]:
+    """The lines of a tooltip that have something to say."""
+    return [(label, text) for label, text in lines if text and text != wording.UNKNOWN]
+
+
 def _point(row: Row, title: str, *lines: tuple[str, str]) -> dict[str, Any]:
-    return {"longitude": round(row.longitude, 5), "latitude": round(row.latitude, 5), "title": title, "tip": lines}
+    return {
+        "longitude": round(row.longitude, 5),
+        "latitude": round(row.latitude, 5),
+        "title": title,
+        "tip": _known(*lines),
+    }
 
 
 def of_shelters(read: Reader, found: Findings, drawn: Grid) -> Map | None:
@@ -129,13 +141,15 @@ def of_shelters(read: Reader, found: Findings, drawn: Grid) -> Map | None:
         row.district_id: {
             "order": order,
             "coverage": row.coverage,
-            "tip": [("Residents", wording.count(row.population)), ("Shelter in reach", wording.share(row.coverage))],
+            "tip": _known(
+                ("Residents", wording.count(row.population)), ("Shelter in reach", wording.share(row.coverage))
+            ),
         }
         for order, row in enumerate(found.districts)
     }
     cells = _rolled_up(read, drawn, "{study}.shelter_cells AS r ON r.id = c.id", columns)
     markers = [*_existing(found), *_planned(found)]
-    return Map(fills, cells, tip, districts, markers, "synthetic data" * found.study.synthetic)
+    return Map(fills, cells, tip, districts, markers, "synthetic data" * found.study.synthetic, close_up=True)
 
 
 def _existing(found: Findings) -> list[Markers]:
@@ -153,20 +167,20 @@ def _existing(found: Findings) -> list[Markers]:
             for row in found.existing
             if bool(row.usable) == usable
         ]
-        groups += [Markers(label, kind, points, usable)] if points else []
+        groups += [Markers(label, kind, points, usable, crowd=True)] if points else []
     return groups
 
 
 def _planned(found: Findings) -> list[Markers]:
     return [
         Markers(
-            f"New sites of plan {plan.plan}{' (out of date)' * plan.stale}",
+            f"New sites of plan “{wording.heading(plan.plan)}”" + f" ({plan.label})" * bool(plan.label),
             "planned",
             [
                 _point(
                     site,
-                    f"Site {site.rank} of plan {plan.plan}",
-                    *[("Name", site.name)] * bool(site.name),
+                    f"Site {site.rank} of plan “{wording.heading(plan.plan)}”",
+                    ("Name", site.name),
                     ("People gained", wording.count(site.people_gained)),
                     ("In a hazard zone", site.hazard),
                 )
@@ -206,11 +220,12 @@ def of_event(read: Reader, event: Event, drawn: Grid) -> Map:
         row.district_id: {
             "order": order,
             "hit": row.hit,
-            "tip": [
+            "tip": _known(
                 ("Rank", wording.count(row.rank)),
                 ("People hit", wording.hit(row, levelled)),
+                ("80% range", wording.hit_range(row)),
                 ("From", wording.source(row)),
-            ],
+            ),
         }
         for order, row in enumerate(event.districts)
     }

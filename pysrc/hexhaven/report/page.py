@@ -26,7 +26,9 @@ def render(read: Reader, found: Findings, state: str, full: bool) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_function"] = lambda value, **_: orjson.dumps(value).decode()
-    templates.filters |= {make.__name__: make for make in (wording.count, wording.rough, wording.share)}
+    templates.filters |= {
+        make.__name__: make for make in (wording.count, wording.rough, wording.share, wording.heading)
+    }
     repeated = Counter(district.name for district in found.districts)
     shared: dict[str, Any] = {
         "found": found,

@@ -31,7 +31,7 @@ def figures(read: Reader, event: Event, full: bool) -> list[Figure]:
     if event.total.final_reports < FEWEST_REPORTS:
         return []
     tests = (_comparison, _held_out) if full else (_stored_comparison, _fit)
-    makers = (*tests, _correlations, *[_sweep] * full, _histograms, _samples)
+    makers = (*tests, _correlations, _sweep, _histograms, _samples)
     return list(charts.drawn(read, *(partial(make, read, event) for make in makers)))
 
 
@@ -43,7 +43,7 @@ def _stored_comparison(read: Reader, event: Event) -> Figure | None:
         for key, label, form in (("mae", "Mean error", ",.0f"), ("median_log_error", "Median log error", ".2f"))
     ]
     caption = f"Errors in districts that were held out when the model was trained; lower is better. {_ERRORS}"
-    return Figure("Model comparison", caption, bars)
+    return Figure("Model comparison", caption, bars, wide=True)
 
 
 def _comparison(read: Reader, event: Event) -> Figure:
@@ -184,16 +184,18 @@ def _samples(read: Reader, event: Event) -> Figure:
 
 def _sweep(read: Reader, event: Event) -> Figure:
     found = read("SELECT * FROM quake_sweep({name}, {event})", event=event.total.event)
+    converged = sum(row.converged for row in found)
     drawn = [
         charts.lines(
             [{"x": row.hidden, "y": getattr(row, column), "series": f"{row.sampling} sample"} for row in found],
-            {"label": "Hidden units"},
+            {"label": "Hidden units", "ticks": sorted({row.hidden for row in found})},
             {"label": label, "zero": True},
         )
         for column, label in (("rmse", "Test error (RMSE, people per km²)"), ("iterations", "Epochs"))
+        if column == "rmse" or converged
     ]
     caption = (
-        f"The paper's network at each size. {sum(row.converged for row in found)} of {len(found)} fits reached its goal"
+        f"The paper's network at each size. {converged} of {len(found)} fits reached its goal"
         " before the limit on epochs. Each sample is tested on its own points, so the two errors are not like for like."
     )
-    return Figure("Hidden-size sweep", caption, drawn, wide=True)
+    return Figure("Hidden-size sweep", caption, drawn, wide=len(drawn) > 1)

@@ -9,7 +9,7 @@ from hexhaven.report.reader import Reader, Row
 
 _BASELINES = {"population": "Population alone", "has_school": "Schools, then population"}
 _METHODS = _BASELINES | {
-    "best": "Best of these, by area",
+    "best": "Best in each area",
     "blend": "Blend",
     "boosting": "Gradient boosting",
     "packaged": "Packaged model",

@@ -1,6 +1,7 @@
 """Numbers and names as a reader sees them, in tables, tooltips and charts."""
 
 import re
+from string import capwords
 
 from hexhaven.report.reader import Row
 
@@ -54,24 +55,35 @@ def feature(name: str) -> str:
     return f"Places: {poi[1].replace('_', ' ')}" if poi else _FEATURES.get(name, name)
 
 
+def heading(name: str) -> str:
+    """A name written as an identifier, such as el_salvador, in words. Any other stays as its owner wrote it."""
+    return capwords(name.replace("_", " ")) if re.fullmatch(r"[a-z0-9]+(_[a-z0-9]+)*", name) else name
+
+
 def hit(district: Row, levelled: bool) -> str:
     """A district's people hit. Until a final report has set the level, a middle estimate would claim too much."""
-    if district.final:
-        return count(district.hit)
-    if district.hit is None:
-        return "not assessed"
-    # Rounding must not take the low end below what has been counted.
-    low = count(district.reported) if district.hit_low == district.reported else rough(district.hit_low)
-    if district.hit_high is None or district.hit_high == district.reported:
-        return f"at least {low}"
-    if district.hit_high < 0.5:
-        return "0"
-    between = f"{low} to {rough(district.hit_high)}"
-    return f"{rough(district.hit)} ({between})" if levelled and district.hit != district.reported else between
+    if district.hit is None or not (district.final or levelled):
+        return UNKNOWN
+    return _figure(district, district.hit)
+
+
+def hit_range(district: Row) -> str:
+    if district.final or district.hit is None:
+        return UNKNOWN
+    low = _figure(district, district.hit_low)
+    high = low if district.hit_high is None else _figure(district, district.hit_high)
+    if low != high:
+        return f"{low} to {high}"
+    return low if district.reported is None else f"at least {low}"
+
+
+def _figure(district: Row, people: float) -> str:
+    """Rounding takes an estimate neither below what has been counted, nor above the district's population."""
+    rounded = min(float(f"{people:.2g}"), max(people, district.population or 0))
+    return count(people if people == district.reported else max(rounded, district.reported or 0))
 
 
 def source(district: Row) -> str:
     if district.reported is None:
-        return UNKNOWN if district.hit is None else "estimate"
-    said = "final report" if district.final else f"{count(district.reported)} reported so far"
-    return f"{said}, above its population" if district.reported > (district.population or float("inf")) + 0.5 else said
+        return "not assessed" if district.hit is None else "estimate"
+    return "final report" if district.final else f"{count(district.reported)} so far"

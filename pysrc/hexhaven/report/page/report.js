@@ -40,7 +40,8 @@ function fillLayer({ scale, on }, data, renderer) {
     return L.geoJSON(places.districts, { ...style(), style: (district) => style(colour(district)) });
   }
   const groups = d3.group(hexagons, (_, number) => colourOf(scale, data.cells[scale.column][number]));
-  return L.layerGroup(Array.from(groups, ([colour, rings]) => L.polygon(rings.map((ring) => [ring]), style(colour))));
+  // Filled lines, not polygons: Chromium's time to close a path's rings grows with the square of their number.
+  return L.layerGroup(Array.from(groups, ([colour, rings]) => L.polyline(rings, { ...style(colour), fill: true, noClip: true })));
 }
 
 // Markers take their look from their symbol in the legend.
@@ -83,12 +84,25 @@ function label(map, data, layer) {
   }
 }
 
+// The box that leaves out a twentieth of the people on each side, if that is much smaller than the whole.
+function crowded(population, whole) {
+  const ends = (axis) => {
+    const order = d3.sort(d3.range(hexagons.length), (number) => hexagons[number][0][axis]);
+    const running = d3.cumsum(order, (number) => population[number]);
+    return [0.05, 0.95].map((share) => hexagons[order[d3.bisectLeft(running, share * running.at(-1))]][0][axis]);
+  };
+  const box = L.latLngBounds(d3.zip(ends("lat"), ends("lng"))).pad(0.05);
+  const span = (bounds) => bounds.getSouthWest().distanceTo(bounds.getNorthEast());
+  return span(box) > 0 && span(box) < span(whole) / 2 ? box : null;
+}
+
 function drawMap(figure) {
   const data = parse(figure.querySelector("script"));
   const options = { attributionControl: false, scrollWheelZoom: false, zoomSnap: 0, maxZoom: 18 };
   const map = L.map(figure.querySelector(".canvas"), options);
-  map.createPane("fills").style.zIndex = 300;
-  const [below, above] = [L.canvas({ pane: "fills" }), L.canvas({ tolerance: 1 })];
+  // From the bottom: colours; outlines and crowds of markers; names; the markers that no name may hide.
+  for (const pane of ["fills", "few"]) map.createPane(pane);
+  const [below, above, top] = [L.canvas({ pane: "fills" }), L.canvas({ tolerance: 1 }), L.svg({ pane: "few" })];
   const tooltip = L.tooltip({ direction: "auto", offset: [12, 0], opacity: 1 });
   const showTip = (event, rows) => map.openTooltip(tooltip.setLatLng(event.latlng).setContent(element("section", "", ...rows)));
   const hideTip = () => tooltip.close();
@@ -102,13 +116,18 @@ function drawMap(figure) {
 
   const switches = [...figure.querySelectorAll("[name=markers]")];
   const markers = data.markers.map((group, n) =>
-    markerLayer(group, switches[n].nextElementSibling, above, showTip).on("mouseout", hideTip),
+    markerLayer(group, switches[n].nextElementSibling, group.crowd ? above : top, showTip).on("mouseout", hideTip),
   );
   // An epicentre is brought into view unless that would leave the study small.
   const bounds = districts.getBounds();
   const nearby = bounds.pad(0.5);
   for (const group of markers) group.eachLayer((marker) => nearby.contains(marker.getLatLng()) && bounds.extend(marker.getLatLng()));
-  const fit = () => map.fitBounds(bounds, { padding: [14, 14], animate: false });
+  const core = data.close_up && crowded(data.cells.population, bounds);
+  const closeUp = figure.querySelector("[name=close-up]");
+  closeUp.checked = Boolean(core);
+  closeUp.parentElement.hidden = !core;
+  const fit = () => map.fitBounds(closeUp.checked ? core : bounds, { padding: [14, 14], animate: false });
+  closeUp.addEventListener("change", fit);
   fit();
   districts.addTo(map);
   L.control.scale({ imperial: false }).addTo(map);
@@ -127,8 +146,8 @@ function drawMap(figure) {
   map.on("moveend", () => label(map, data, names)).fire("moveend");
   // A crowd of markers shrinks as the map zooms out, or it would hide the colours under it.
   map.on("zoomend", () => {
-    const scale = Math.min(1, Math.max(0.5, (map.getZoom() - 8) / 5));
-    for (const layer of markers) if (layer.getLayers().length > 200) layer.invoke("setRadius", layer.fullRadius * scale);
+    const scale = Math.min(1, Math.max(0.5, (map.getZoom() - 8) / 4.5));
+    markers.forEach((layer, n) => data.markers[n].crowd && layer.invoke("setRadius", layer.fullRadius * scale));
   }).fire("zoomend");
   map.on("focus", () => map.scrollWheelZoom.enable()).on("blur", () => map.scrollWheelZoom.disable());
   map.on("resize", fit);

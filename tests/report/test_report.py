@@ -37,7 +37,7 @@ def test_a_reader_draws_the_answers_that_sql_gives(own_results, draw):
     answer = words(path, "answer")
     assert f"{within / people:.0%} of residents have a usable shelter within 500 m along streets" in answer
     assert db.value("SELECT summary FROM city.quake_totals") in answer
-    assert "Plan “Five” : 5 new sites" in answer
+    assert "Plan “Five”: 5 new sites" in answer
     worst, beyond = db.row("SELECT name, people_beyond FROM city.shelter_districts ORDER BY 2 DESC LIMIT 1")
     assert re.search(rf" 1 {worst} [\d,]+ {beyond:,.0f} ", words(path, "shelters"))
     for title in ("ROC curves", "Estimate against report", "Harm by factor", "Sample maps", "Hidden-size sweep"):

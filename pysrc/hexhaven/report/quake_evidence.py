@@ -18,6 +18,7 @@ _METHODS = {
     "curve_updated": "Packaged curve with reports",
     "curve": "Curve of intensity",
     "bp": "The paper's network",
+    "bp_random": "Paper's network, random",
     "constant": "One rate for everyone",
     "no_reports": "With no reports",
 }

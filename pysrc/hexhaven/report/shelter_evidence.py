@@ -1,5 +1,6 @@
 """The figures of the VGAE-RF paper. What training stored is always drawn; the rest fits models again."""
 
+from collections.abc import Callable
 from functools import partial
 
 from hexhaven.report import charts, wording
@@ -22,14 +23,15 @@ def figures(read: Reader, shelters: Shelters, full: bool) -> list[Figure]:
     if not shelters.judged or not shelters.model:
         return []
     judged, in_use = list(shelters.judged.values()), shelters.model.method
-    makers = [
+    makers: list[Callable[[], Figure | None]] = [
         partial(_comparison, judged, in_use),
         partial(_roc, [row for row in judged if row.method in (in_use, "vgae_rf", *_BASELINES)]),
         partial(_alpha_curve, read),
         partial(_gini, read),
     ]
-    slow = [partial(make, read) for make in (_permutation, _paper_alpha_curve, _paper_comparison)]
-    return list(charts.drawn(read, *makers, *slow * full))
+    if full:
+        makers += [partial(_permutation, read), partial(_paper_alpha_curve, read), partial(_paper_comparison, read)]
+    return list(charts.drawn(read, *makers))
 
 
 def _name(method: str) -> str:

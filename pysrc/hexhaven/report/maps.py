@@ -123,7 +123,7 @@ def of_shelters(read: Reader, found: Findings, drawn: Grid) -> Map | None:
     if reach := found.shelters.reach:
         within = f"a usable shelter within {reach.radius_m:,.0f} m {reach.way}"
         fills += [
-            Fill(scales.BEYOND, "cells", "Gaps", f"Residents of each hexagon without {within}."),
+            Fill(scales.BEYOND, "cells", "Gaps", f"Residents of each hexagon without {within}, before any plan."),
             Fill(scales.COVERAGE, "districts", "By district", f"Each district's share with {within}."),
         ]
         columns["people_beyond"] = "sum(r.people_beyond)"

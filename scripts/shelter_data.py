@@ -20,4 +20,4 @@ def examples(connection: Connection, study: str) -> Examples:
     pairs = ask("SELECT cell::bigint, neighbour::bigint FROM {s}.adjacency WHERE cell::bigint < neighbour::bigint")
     grid = Grid(ids, area_km2, names, values, adjacency_of(np.searchsorted(ids, pairs.fetchall()), len(ids)))
     districts, district = np.unique(district, return_inverse=True)
-    return Examples(grid.select([name for name in names if name != "population"]), sheltered, district, len(districts))
+    return Examples(grid, sheltered, district, len(districts))

@@ -4,9 +4,13 @@ from typing import Any
 
 import onnxruntime
 
+from hexhaven import onnx_checks
 
-def session(model: bytes) -> Any:
+
+def session(name: str, model: bytes) -> Any:
     """A session that works on the calling thread alone, so that its sums round the same way everywhere."""
+    # Checked on every load, because a study's owner can write to the catalog without importing.
+    onnx_checks.check(name, model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = False

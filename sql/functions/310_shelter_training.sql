@@ -52,7 +52,8 @@ BEGIN
         RAISE undefined_object USING HINT = 'hexhaven.models lists them.',
             MESSAGE = format('study "%s" has no version %s of its shelter model', study, version);
     END IF;
-    RETURN stored;
+    -- Figures from other studies would be taken for this one's.
+    RETURN CASE WHEN stored -> 'judged_on' = jsonb_build_array(study) THEN stored END;
 END
 $$;
 
@@ -62,8 +63,8 @@ BEGIN ATOMIC
     SELECT * FROM jsonb_populate_recordset(NULL::shelter_evaluation, hexhaven._shelter_metrics(study, version) -> 'evaluation');
 END;
 COMMENT ON FUNCTION shelter_metrics IS
-'How a model (default: the active one), its candidates and the baselines did on held-out blocks of the studies that it '
-'was trained on.';
+'How a model (default: the active one), its candidates and the baselines did on held-out blocks. No rows unless it was '
+'trained on this study alone: shelter_evaluate judges the others.';
 
 CREATE OR REPLACE FUNCTION shelter_trained_alpha_curve(study text, version integer DEFAULT NULL)
 RETURNS SETOF shelter_alpha_point LANGUAGE sql STABLE PARALLEL SAFE

@@ -44,8 +44,7 @@ def test_trees_answer_the_same_as_onnx_with_unknown_values_and_at_their_threshol
     asked = (random.integers(-40, 40, (3000, 3)) / 14).astype(np.float32)
     asked[random.random(asked.shape) < 0.1] = np.nan
     stored = learner.fit(x, y).onnx()
-    model_file.check_file("trees.onnx", stored)
-    assert onnx_models.session(stored).run(None, {"inputs": asked})[0][:, 0] == pytest.approx(
+    assert onnx_models.session("trees", stored).run(None, {"inputs": asked})[0][:, 0] == pytest.approx(
         learner.chance(asked), abs=1e-6
     )
 

@@ -243,6 +243,13 @@ def test_onnx_that_reaches_out_loops_or_swells_is_refused(words, make):
     assert words in refusal.value.detail
 
 
+def test_a_file_written_straight_into_the_catalog_is_checked_too(trained):
+    trained.execute(
+        "UPDATE hexhaven._model_files SET content = %s WHERE name LIKE '%%.onnx'", [weights_in_another_file()]
+    )
+    assert "external_data" in trained.error("SELECT hex_activate_model('city', 'shelter', 1)").message_detail
+
+
 def test_a_classifier_that_reads_past_its_columns_or_is_no_probability_is_refused(trained):
     query = "SELECT shelter_import_onnx('city', %s, '{population_per_km2}')"
     assert "does not run" in trained.error(query, stump(feature=5)).message_primary

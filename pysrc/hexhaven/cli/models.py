@@ -32,7 +32,8 @@ def list_models(study: Study, db: Database = None) -> None:
     rows = _ask(
         db,
         """
-        SELECT active, kind, version, method, created_at, metrics -> 'average_precision',
+        SELECT active, kind, version, method, created_at,
+               CASE WHEN metrics -> 'judged_on' = jsonb_build_array(study) THEN metrics -> 'average_precision' END,
                metrics -> 'held_out' -> method -> 'mae', parameters ? 'imported'
         FROM hexhaven.models WHERE study = %s ORDER BY kind DESC, version
         """,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from psycopg import Connection, sql
 
-from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
+from hexhaven.errors import BadData, HexhavenError, InvalidArgument, NotReady, suggest
 
 _COMPARED_CELLS = 2000
 _TOLERANCE = 1e-3
@@ -84,8 +84,10 @@ def _convert(classifier: Any, sample: np.ndarray) -> bytes:
             operators = {"": 17, "ai.onnx.ml": 3}
             model = to_onnx(classifier, sample[:1], options={"zipmap": False}, target_opset=operators)
         converted = bytes(model.SerializeToString())
-        running = session(converted)
+        running = session("the classifier", converted)
         found = running.run(None, {running.get_inputs()[0].name: sample})[-1][:, -1]
+    except HexhavenError:
+        raise
     except Exception as error:
         raise BadData(
             "the classifier cannot be run on the study's cells as ONNX",

@@ -15,6 +15,8 @@ from hexhaven.shelter.graphs import Tree
 from hexhaven.shelter.grid import Floats, Mask
 from hexhaven.shelter.inputs import Matrix, range_of
 
+_MOST_DEPTH = 150  # within what a stored model may have
+
 
 @dataclass
 class Forest:
@@ -24,7 +26,9 @@ class Forest:
     others_per_shelter: ClassVar[int] = 6
 
     def _new(self) -> Any:
-        return RandomForestClassifier(self.trees, min_samples_leaf=4, oob_score=self.out_of_bag, random_state=self.seed)
+        return RandomForestClassifier(
+            self.trees, max_depth=_MOST_DEPTH, min_samples_leaf=4, oob_score=self.out_of_bag, random_state=self.seed
+        )
 
     def fit(self, x: Matrix, y: Mask) -> "Forest":
         with sklearn.config_context(skip_parameter_validation=True):
@@ -53,7 +57,9 @@ class ExtraTrees(Forest):
     others_per_shelter = 4
 
     def _new(self) -> Any:
-        return ExtraTreesClassifier(self.trees, min_samples_leaf=3, max_features=0.25, random_state=self.seed)
+        return ExtraTreesClassifier(
+            self.trees, max_depth=_MOST_DEPTH, min_samples_leaf=3, max_features=0.25, random_state=self.seed
+        )
 
 
 @dataclass

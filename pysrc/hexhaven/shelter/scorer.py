@@ -16,11 +16,12 @@ from hexhaven.shelter.blocks import UNSEEN, Blocks
 from hexhaven.shelter.grid import Floats, Grid, Ints
 from hexhaven.shelter.inputs import VIEWS, Encoder, Matrix, fuse
 
+MOST_FEATURES = 160
+
 _TILE_CELLS = 16_384
 _LEAST_CHANCE = 1e-3
 _ROUNDING = 1e-4
 _MOST_PARTS = 40
-_MOST_FEATURES = 256
 
 
 def log_odds(chance: Floats) -> Floats:
@@ -67,6 +68,7 @@ class Scorer:
 
     def predict(self, grid: Grid, workers: Workers = ALONE) -> Floats:
         """Every cell's score, worked out tile by tile."""
+        workers.map("loading the model", self._session, self.classifiers)
         tiles = np.array_split(np.arange(len(grid)), len(grid) // _TILE_CELLS + 1)
         return np.concatenate(workers.map("scoring", lambda rows: self.predict_rows(*grid.around(rows)), tiles))
 
@@ -83,10 +85,7 @@ class Scorer:
 
     def chance(self, part: Part, inputs: Matrix) -> Floats:
         total = np.zeros(len(inputs))
-        for name in part.files:
-            if name not in self._sessions:
-                self._sessions[name] = onnx_models.session(self.classifiers[name])
-            session = self._sessions[name]
+        for session in map(self._session, part.files):
             # The last output's last column, which is where scikit-learn's converter puts the chance of "yes".
             total += session.run(None, {session.get_inputs()[0].name: inputs})[-1][:, -1]
         chance = total / len(part.files)
@@ -96,8 +95,13 @@ class Scorer:
             )
         return np.clip(chance, 0, 1)
 
-    def check(self) -> None:
-        """Raise a ValueError unless a layout from elsewhere is whole, and no larger than one of ours could be."""
+    def _session(self, name: str) -> Any:
+        if name not in self._sessions:
+            self._sessions[name] = onnx_models.session(name, self.classifiers[name])
+        return self._sessions[name]
+
+    def _check(self) -> None:
+        """Raise a ValueError unless the layout is whole, and no larger than one of ours could be."""
         ids, folds = self.blocks.ids, self.blocks.folds
         parts = [part for fold in self.folds for part in fold.parts]
         lists = [self.features, *(part.features for part in parts), *([self.encoder.features] if self.encoder else [])]
@@ -106,9 +110,9 @@ class Scorer:
         for what, sound in {
             "folds": all(fold.parts for fold in self.folds) and 0 < len(parts) <= _MOST_PARTS,
             "files": all(0 < len(part.files) <= _MOST_PARTS for part in parts),
-            "features": all(0 < len(set(names)) == len(names) <= _MOST_FEATURES for names in lists),
+            "features": all(0 < len(set(names)) == len(names) <= MOST_FEATURES for names in lists),
             "weights": np.isfinite(numbers).all(),
-            "encoder": all(np.isfinite(t).all() and max(t.shape) <= _MOST_FEATURES for t in tensors)
+            "encoder": all(np.isfinite(t).all() and max(t.shape) <= MOST_FEATURES for t in tensors)
             and (not self.encoder or self.encoder.tensors["feature_range"].shape == (2, len(self.encoder.features))),
             "ranges": all(low <= high and np.isfinite(low) for low, high in self.seen.values()),
             "blocks": ids.dtype == folds.dtype == np.int64
@@ -137,7 +141,7 @@ class Scorer:
     def load(model: StoredModel) -> "Scorer":
         layout, files = model.parameters, model.files
         encoded = layout["encoded_features"]
-        return Scorer(
+        scorer = Scorer(
             model.features,
             layout["resolution"],
             Blocks(**safetensors.numpy.load(files["blocks.safetensors"])),
@@ -146,6 +150,8 @@ class Scorer:
             Encoder(encoded, safetensors.numpy.load(files["encoder.safetensors"])) if encoded else None,
             layout["seen"],
         )
+        scorer._check()
+        return scorer
 
 
 class _Inputs:

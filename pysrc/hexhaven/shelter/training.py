@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import brier_score_loss
 
-from hexhaven.errors import BadData
+from hexhaven.errors import BadData, TooLarge
 from hexhaven.jobs import ALONE, Workers
 from hexhaven.shelter import blocks, metrics
 from hexhaven.shelter.blocks import FOLDS, UNSEEN
@@ -16,7 +16,7 @@ from hexhaven.shelter.contest import Contest, Offer, pairs_with
 from hexhaven.shelter.grid import Examples, Floats
 from hexhaven.shelter.inputs import PAPER_FEATURES, VIEWS, Encoder, fuse, range_of
 from hexhaven.shelter.learners import Boosting, ExtraTrees, Forest, Learner, Logistic
-from hexhaven.shelter.scorer import Part, Scorer
+from hexhaven.shelter.scorer import MOST_FEATURES, Part, Scorer
 
 MOST_CELLS = 100_000
 ALPHAS = (0.0, 0.2, 0.4, 0.6, 0.7, 0.85, 1.0)
@@ -83,8 +83,17 @@ def train(
 
 def usable(examples: Examples) -> Examples:
     """The examples without their constant and empty features."""
-    if not (features := examples.grid.varying()):
+    features = examples.grid.varying()
+    if {"population", "population_per_km2"} <= set(features):
+        # The same thing twice would split its part in every explanation.
+        features.remove("population")
+    if not features:
         raise BadData("no feature differs between the cells", hint="Add a layer, such as population or pois.")
+    if len(features) > MOST_FEATURES:
+        raise TooLarge(
+            f"there are {len(features)} features, and a model takes {MOST_FEATURES}",
+            hint="Choose some with features => ARRAY[...].",
+        )
     return replace(examples, grid=examples.grid.select(features))
 
 

@@ -1,12 +1,14 @@
 """The paper's variational graph autoencoder (Wang et al. 2024, equations 19 to 27)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.adam import adam
 
 from hexhaven.model import Progress, silent
 from hexhaven.shelter import vgae_kernels as kernels
@@ -96,7 +98,7 @@ class VGAE:
         checked = np.concatenate([edges[held], random.integers(len(x), size=(held.sum(), 2))]).astype(np.int32)
         linked = (torch.arange(len(checked)) < held.sum()).float()
         network = Network(x, edges[~held], self.hidden, random)
-        optimiser = torch.optim.Adam(network.weights.values(), self.learning_rate)
+        step = _adam(list(network.weights.values()), self.learning_rate)
         best_loss, best_epoch = np.inf, 0
         self._keep(network)
         with _one_thread():
@@ -111,7 +113,7 @@ class VGAE:
                     self._keep(network)
                 elif epoch - best_epoch >= self.patience:
                     break
-                optimiser.step()
+                step()
         return self
 
     def _keep(self, network: Network) -> None:
@@ -124,6 +126,16 @@ class VGAE:
         self.fit(x, grid.edges, progress)
         latent_range = range_of(latent_means(self.weights_, x, grid.adjacency))
         return Encoder(features, self.weights_ | {"feature_range": feature_range, "latent_range": latent_range})
+
+
+def _adam(weights: list[Any], rate: float) -> Callable[[], None]:
+    """A step of torch.optim.Adam, whose class spends a second importing the compiler."""
+    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+    steps = [torch.zeros(()) for _ in weights]
+    settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "amsgrad": False}
+    return lambda: adam(
+        weights, [w.grad for w in weights], means, squares, [], steps, lr=rate, maximize=False, **settings
+    )
 
 
 @contextmanager

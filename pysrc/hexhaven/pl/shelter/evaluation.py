@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hexhaven.pl import arguments, models, studies
-from hexhaven.pl.shelter import importing, reading, scores
+from hexhaven.pl import arguments, db, models, studies
+from hexhaven.pl.shelter import importing, reading
 from hexhaven.pl.shelter.training import RIVALS, Request, packaged_scorer
 from hexhaven.pl.studies import Study
 
@@ -72,8 +72,12 @@ class _Bench:
         # A user's own classifier may have learned these very cells.
         if self.active is None or self.active.method == importing.OWN_METHOD:
             return []
-        scorer, grid = scores.fitting(self.study, self.active, self.trial.examples.grid)
-        return [self.trial.judge("active", np.nan_to_num(scorer.predict(grid, self.workers)))]
+        stored = db.arrays(
+            "SELECT s.score FROM unnest($1::bigint[]) AS c (id)"
+            " LEFT JOIN hexhaven.scores AS s ON s.cell = c.id AND s.study_id = $2 ORDER BY c.id",
+            self.trial.examples.grid.ids, self.study.id, columns={"score": "float8"},
+        )["score"]  # fmt: skip
+        return [] if np.isnan(stored).any() else [self.trial.judge("active", stored)]
 
 
 def evaluate(name: str, protocol: str, methods: list[str] | None, alpha: float, seed: int) -> Rows:

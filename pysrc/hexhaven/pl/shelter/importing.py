@@ -27,11 +27,8 @@ def wrapped(classifier: bytes, names: list[str], libraries: dict[str, str]) -> S
 
 
 def admit(study: Study, model: StoredModel) -> StoredModel:
-    from hexhaven.shelter.scorer import Scorer
-
     if model.parameters.get("synthetic") and not study.synthetic:
         raise BadData(f'the model learned from synthetic data, and study "{study.name}" is real', hint="Train another.")
-    Scorer.load(model).check()
     scorer, grid = scores.fitting(study, model)
     rows = np.unique(np.linspace(0, len(grid) - 1, _TRIED_CELLS).astype(np.int64))
     # Every fold is tried on every cell, whichever blocks the study lies in.

@@ -57,8 +57,6 @@ def examples(study: Study) -> "Examples":
     from hexhaven.shelter.grid import Examples
 
     cells = grid(study)
-    # It would count as a second population_per_km2, and split that feature's part in every explanation.
-    cells = cells.select([name for name in cells.names if name != "population"])
     sheltered = db.arrays(_sheltered(study), columns={"id": "bigint"})["id"]
     districts = study.relation("districts")
     district = db.arrays(

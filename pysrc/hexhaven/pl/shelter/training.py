@@ -195,6 +195,13 @@ def _report(taught: "Examples", metrics: dict[str, Any]) -> None:
             f"the shelter model is too good to be true: its AUC on held-out blocks is {metrics['auc']:.4f}",
             hint="See with shelter_importance whether a feature was made from the shelters, and remove it.",
         )
+    precision = {row["method"]: row["average_precision"] for row in metrics["evaluation"]}
+    for baseline in ("has_school", "population"):
+        if precision.get(baseline, 0) > metrics["average_precision"]:
+            db.notice(
+                f'on held-out blocks the baseline "{baseline}" does better than this model',
+                detail=f"Average precision is {precision[baseline]:.2f} against {metrics['average_precision']:.2f}.",
+            )
     grid, varying = taught.grid, taught.grid.varying()
     if constant := [name for name in grid.names if name not in varying and not np.isnan(grid.columns([name])).all()]:
         db.notice("the shelter model leaves out features that are the same everywhere", detail=", ".join(constant))

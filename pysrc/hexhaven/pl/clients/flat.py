@@ -27,7 +27,7 @@ def _flatten(study: Study, layer: str) -> bool:
     query = f"SELECT {selected} FROM {study.relation(layer)} AS l"
     about = db.value("SELECT obj_description($1::regclass, 'pg_class')", study.relation(layer))
     if by_district:
-        return _summarise(study, layer, query, about, columns)
+        return _summarise(study, layer, f"{query}, ST_PointOnSurface(l.geom) AS inside", about, columns)
     # The planner drops this join from a query that does not ask for the district's name.
     query += f" LEFT JOIN {study.relation('districts')} AS d ON d.district_id = l.district_id"
     return _define_view(study, layer, query, about, columns)
@@ -47,7 +47,6 @@ def _columns(study: Study, layer: str, by_district: bool) -> list[_Column]:
         name, value = column["name"], f"l.{db.ident(column['name'])}"
         if name == "geom":
             columns += _place(study, layer)
-        if name in ("geom", "synthetic"):
             continue
         # JavaScript and spreadsheets round a number with as many digits as a cell's id.
         plain = column["type"] in _PLAIN_TYPES and (name, column["type"]) != ("id", "int8")
@@ -61,7 +60,7 @@ def _place(study: Study, layer: str) -> list[_Column]:
     """What stands in for the geometry."""
     point, where = {
         "cells": ("l.cell::point", "the cell's centre"),
-        "districts": ("ST_PointOnSurface(l.geom)::point", "a point inside the district"),
+        "districts": ("inside::point", "a point inside the district"),
         "sites": ("l.geom::point", "the site"),
     }[layer.partition("_")[2]]
     return [
@@ -80,6 +79,11 @@ def _define_view(study: Study, layer: str, query: str, about: str, columns: list
     return changed
 
 
+def _differ(query: str, summary: str) -> bool:
+    pairs = f"({query}) AS live FULL JOIN {summary} AS stored ON stored.id = live.id"
+    return bool(db.value(f"SELECT EXISTS (SELECT FROM {pairs} WHERE live IS DISTINCT FROM stored)"))
+
+
 def _summarise(study: Study, layer: str, query: str, about: str, columns: list[_Column]) -> bool:
     """A materialized view, and a plain one over it, which is the only kind that information_schema lists."""
     name = f"{layer}_summary"
@@ -92,9 +96,7 @@ def _summarise(study: Study, layer: str, query: str, about: str, columns: list[_
     changed = study.define("MATERIALIZED VIEW", name, f"AS {query}", f"What {layer}_flat reads.")
     if changed:
         db.run(f"CREATE UNIQUE INDEX ON {summary} (id)")
-    elif changed := bool(
-        db.value(f"SELECT EXISTS (({query} EXCEPT TABLE {summary}) UNION (TABLE {summary} EXCEPT {query}))")
-    ):
+    elif changed := _differ(query, summary):
         db.run(f"REFRESH MATERIALIZED VIEW CONCURRENTLY {summary}")
     names = ", ".join(db.ident(column.name) for column in columns)
     changed |= _define_view(study, layer, f"SELECT {names} FROM {summary}", about, columns)

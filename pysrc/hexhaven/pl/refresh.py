@@ -27,12 +27,16 @@ def start(study: Study, retrain: bool) -> int:
     return runs.start(study, retrain)
 
 
-@studies.as_owner
-def refresh(study: Study, retrain: bool, run: int | None = None) -> list[str]:
+def refresh(name: str, retrain: bool, run: int | None = None) -> list[str]:
     """The steps that had work to do. `run` is one that has been started already."""
     if db.value("SELECT pg_is_in_recovery()"):
         db.notice("this server is a standby, so the refresh backs off")
         return []
+    return _refresh(name, retrain, run)
+
+
+@studies.as_owner
+def _refresh(study: Study, retrain: bool, run: int | None) -> list[str]:
     run = run or start(study.name, retrain)
     if not studies.try_lock(study):
         reason = f'study "{study.name}" is being changed by another transaction, so this refresh backs off'

@@ -18,6 +18,13 @@ def parents(cells: NDArray[np.int64], resolution: int) -> NDArray[np.int64]:
     return cells & ~(15 << _RESOLUTION_SHIFT) | resolution << _RESOLUTION_SHIFT | unused_digits
 
 
+def span(cell: int, resolution: int) -> tuple[int, int]:
+    """Bounds that hold the ids of the cell's descendants at `resolution`, and of no other cell there."""
+    levels = resolution - (cell >> _RESOLUTION_SHIFT & 15)
+    last = cell + (levels << _RESOLUTION_SHIFT)
+    return last - ((1 << _DIGIT_BITS * levels) - 1 << _DIGIT_BITS * (FINEST - resolution)), last
+
+
 def ancestor_means(
     cells: NDArray[np.int64], values: NDArray[np.floating], weights: NDArray[np.floating] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

@@ -1,46 +1,48 @@
 -- What the zonal functions are made of. All of it only reads, so it may run in a view or a materialized view.
 
 CREATE OR REPLACE FUNCTION hexhaven._raster_figures(
-    source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text
+    source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text,
+    tile h3index
 ) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.zonal import rasters
-    return rasters.statistics(source, resolution, bands, reading, by_class, study, column_name)
+    return rasters.statistics(source, resolution, bands, reading, by_class, study, column_name, tile)
 $$;
 
 CREATE OR REPLACE FUNCTION hexhaven._area_figures(
-    source regclass, resolution integer, by_class text, band integer, study text, column_name text
+    source regclass, resolution integer, by_class text, band integer, study text, column_name text, tile h3index
 ) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.zonal import rasters
-    return rasters.area_share(source, resolution, by_class, band, study, column_name)
+    return rasters.area_share(source, resolution, by_class, band, study, column_name, tile)
 $$;
 
 CREATE OR REPLACE FUNCTION hexhaven._point_figures(
-    source regclass, resolution integer, value text, by_class text, study text, column_name text
+    source regclass, resolution integer, value text, by_class text, study text, column_name text, tile h3index
 ) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.zonal import vectors
-    return vectors.point_stats(source, resolution, value, by_class, study, column_name)
+    return vectors.point_stats(source, resolution, value, by_class, study, column_name, tile)
 $$;
 
 CREATE OR REPLACE FUNCTION hexhaven._line_figures(
-    source regclass, resolution integer, by_class text, study text, column_name text
+    source regclass, resolution integer, by_class text, study text, column_name text, tile h3index
 ) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.zonal import vectors
-    return vectors.line_length(source, resolution, by_class, study, column_name)
+    return vectors.line_length(source, resolution, by_class, study, column_name, tile)
 $$;
 
 CREATE OR REPLACE FUNCTION hexhaven._polygon_figures(
-    source regclass, resolution integer, value text, by_class text, study text, keep_totals boolean, column_name text
+    source regclass, resolution integer, value text, by_class text, study text, keep_totals boolean, column_name text,
+    tile h3index
 ) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.zonal import vectors
-    return vectors.polygon_sum(source, resolution, value, by_class, study, keep_totals, column_name)
+    return vectors.polygon_sum(source, resolution, value, by_class, study, keep_totals, column_name, tile)
 $$;
 
 CREATE OR REPLACE FUNCTION hexhaven._distance_figures(
     source regclass, study text, ids text, value text, by_class text, only_classes text[], within_m float8,
-    column_name text
+    column_name text, tile h3index
 ) RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.zonal import distances
-    return distances.distance(source, study, ids, value, by_class, only_classes, within_m, column_name)
+    return distances.distance(source, study, ids, value, by_class, only_classes, within_m, column_name, tile)
 $$;
 
 CREATE OR REPLACE FUNCTION hexhaven._unnest(figures hexhaven._figures)
@@ -63,7 +65,8 @@ RETURN coalesce(nullif(least(
 ), 0.99999), 1);
 
 CREATE OR REPLACE FUNCTION hexhaven._raster_stats(
-    source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text
+    source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text,
+    tile h3index
 ) RETURNS TABLE (
     cell h3index, sum float8, mean float8, sd float8, min float8, max float8, coverage float8, class text
 ) LANGUAGE sql STABLE
@@ -72,7 +75,7 @@ BEGIN ATOMIC
         CASE WHEN min(min) = max(max) THEN 0
             ELSE sqrt(greatest(0, sum(moment2) / sum(size) - (sum(moment) / sum(size)) ^ 2)) END,
         min(min), max(max), hexhaven._share(id, sum(size), min(cell_m2)), class
-    FROM hexhaven._raster_figures(source, resolution, bands, reading, by_class, study, column_name) AS figures,
+    FROM hexhaven._raster_figures(source, resolution, bands, reading, by_class, study, column_name, tile) AS figures,
         hexhaven._unnest(figures) AS part
     GROUP BY id, class;
 END;

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import psycopg
 
+from hexhaven.cli.refreshing import refresh
 from hexhaven.cli.session import Session
 from hexhaven.errors import BadData, NotReady
-from hexhaven.ingest import access
 from hexhaven.ingest.events import load_event
 from hexhaven.ingest.loading import load_study
 from hexhaven.ingest.plans import make_plan
@@ -20,15 +20,12 @@ class Outcome:
     why_unscored: str | None
 
 
-def run(session: Session, study_file: StudyFile, method: str | None, seed: int, replace: bool) -> Outcome:
+def run(session: Session, study_file: StudyFile, method: str | None, seed: int, replace: bool, jobs: int) -> Outcome:
     study, execute = study_file.name, session.connection.execute
     loaded = load_study(session, study_file, replace=replace)
     for event in study_file.events:
         load_event(session, study_file, event)
-    with session.step("Build features"), session.connection.transaction():
-        # hex_refresh alone would back off from a scheduled one, and the next steps need its results.
-        access.lock(session.connection, study)
-        execute("SELECT hex_refresh(%s)", [study])
+    refresh(session, study, jobs)
     why_unscored = _score(session, study, {layer.role for layer in loaded.layers}, method, seed)
     # All training comes first, because a model that one event's reports make active serves the others too.
     for event, spec in study_file.events.items():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psycopg
 from rich.console import Console
@@ -36,6 +36,7 @@ def explained(error: Exception) -> HexhavenError | None:
 class Session:
     connection: psycopg.Connection
     bars: Progress
+    url: str = field(default="", repr=False)
 
     def say(self, text: str) -> None:
         self.bars.console.print(text)
@@ -66,6 +67,13 @@ class Session:
             self.say(f"  {label}: " + ". ".join(filter(None, (message, notice.message_detail, notice.message_hint))))
 
 
+def open_connection(url: str) -> psycopg.Connection:
+    connection = psycopg.connect(url, autocommit=True, application_name="hexhaven")
+    # If this process is killed, the server stops its work and frees the study's lock.
+    connection.execute("SET client_connection_check_interval = '1s'")
+    return connection
+
+
 @contextmanager
 def connect(database: str | None) -> Iterator[Session]:
     """A session in autocommit mode. Ctrl-C cancels its running statement."""
@@ -79,10 +87,8 @@ def connect(database: str | None) -> Iterator[Session]:
         TimeElapsedColumn(),
     )
     bars = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-    with psycopg.connect(url, autocommit=True, application_name="hexhaven") as connection, bars:
-        # If this process is killed, the server stops its work and frees the study's lock.
-        connection.execute("SET client_connection_check_interval = '1s'")
+    with open_connection(url) as connection, bars:
         extension.require(connection)
-        session = Session(connection, bars)
+        session = Session(connection, bars, url)
         connection.add_notice_handler(session._show_notice)
         yield session

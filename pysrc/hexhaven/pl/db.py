@@ -4,6 +4,7 @@ Parameters are `$1`, `$2` and so on. A dict arrives as JSON text and a NumPy arr
 `$1::jsonb`, `$2::bigint[]`. None arrives as a NULL of type text.
 """
 
+import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -45,6 +46,11 @@ def literal(text: str | None) -> str:
 def to_json(data: Any) -> str:
     """JSON text; NumPy values are written as plain numbers, and NaN as null."""
     return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def digest(*parts: Any) -> str:
+    """Changes when the JSON of any part does."""
+    return hashlib.sha256(to_json(parts).encode()).hexdigest()[:32]
 
 
 def from_json(text: str | None) -> Any:

@@ -2,12 +2,11 @@
 
 from hexhaven.cells import FINEST
 from hexhaven.errors import TooLarge
-from hexhaven.pl import db
+from hexhaven.pl import db, tiles
 from hexhaven.pl.studies import Study
 
 MAX_CELLS = 10_000_000
 
-_TILE_DEPTH = 5  # 16,807 cells a tile
 # A smaller part of a cell, and of the district, is rounding where a boundary runs along the cell's edge.
 _SLIVER = 1e-6
 
@@ -50,12 +49,12 @@ def build(study: Study) -> None:
         db.run(f"ALTER TABLE {parts} ADD PRIMARY KEY (id, district_id)")
     db.run(f"ANALYZE {parts} (id, district_id)")
     # A tile's cells are a run of ids.
-    tiles = db.rows(
+    runs = db.rows(
         f"SELECT min(id) AS first, max(id) AS last FROM {parts} GROUP BY hexhaven._at_most(id, $1::integer) ORDER BY 1",
-        max(study.resolution - _TILE_DEPTH, 0),
+        max(study.resolution - tiles.DEPTH, 0),
     )
-    for done, tile in enumerate(tiles):
-        db.progress("grid tiles", done, len(tiles))
+    for done, tile in enumerate(runs):
+        db.progress("grid tiles", done, len(runs))
         db.run(
             f"""
             INSERT INTO {cells}

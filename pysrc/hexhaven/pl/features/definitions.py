@@ -1,12 +1,13 @@
 """The SQL of each feature. Features that come from one zonal call form a group, and are recomputed together."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from hexhaven.errors import InvalidArgument, suggest
 from hexhaven.pl import db, layers
-from hexhaven.pl.features import population
+from hexhaven.pl.features import population, surroundings
 from hexhaven.pl.layers import catalog
 from hexhaven.pl.studies import Study
 
@@ -45,15 +46,20 @@ class Group:
     role: str
     rows: str | None  # A query for `id` and figures, grouped by `id`; None without the layer
     features: list[Feature]
+    halo_m: float = 0  # How far from a cell a row can matter; infinite for the nearest, however far
 
 
-def select(study: Study, groups: list[Group], names: list[str]) -> str:
+def select(cells: str, groups: list[Group], names: list[str]) -> str:
     """A query for `id`, `cell` and these features. PostgreSQL skips the groups that a reader does not ask for."""
     live = [group for group in groups if group.rows is not None]
     found = {f.name: f.sql.replace("@.", f"{db.ident(group.name)}.") for group in live for f in group.features}
     columns = "".join(f",\n    ({found.get(name, 'NULL')})::float8 AS {db.ident(name)}" for name in names)
     joins = "".join(f"\nLEFT JOIN ({g.rows}) AS {db.ident(g.name)} ON {db.ident(g.name)}.id = c.id" for g in live)
-    return f"SELECT c.id, c.cell{columns}\nFROM {study.relation('cells')} AS c{joins}"
+    return f"SELECT c.id, c.cell{columns}\nFROM {cells} AS c{joins}"
+
+
+def names_of(groups: list[Group]) -> list[str]:
+    return [feature.name for group in groups for feature in group.features]
 
 
 def people(rows: str) -> Group:
@@ -69,10 +75,11 @@ def people(rows: str) -> Group:
     )
 
 
-def groups(study: Study) -> list[Group]:
-    sources = layers.of(study)
-    found = [people(f"({population.query(study)}) AS p"), *_standard(study)]
-    taken = {"id", "cell", *(feature.name for group in found for feature in group.features)}
+def groups(study: Study, *, tiled: bool = False) -> list[Group]:
+    """If `tiled`, all but `people` read the temporary relations that `surroundings` sets to one tile."""
+    sources, layer_of = layers.of(study), partial(_Layer, study, tiled)
+    found = [people(f"({population.query(study)}) AS p"), *_standard(study, layer_of)]
+    taken = {"id", "cell", *names_of(found)}
     for role in dict.fromkeys(layer.role for layer in sources if layer.role.startswith("features.")):
         name = role.removeprefix("features.")
         if name in taken:
@@ -80,12 +87,12 @@ def groups(study: Study) -> list[Group]:
         statistics = {layer.options.get("statistic") for layer in sources if layer.role == role} - {None}
         if len(statistics) > 1:
             raise InvalidArgument(f'the sources of layer "{role}" ask for different statistics', hint="Choose one.")
-        found.append(_Layer(study, role).own(name, next(iter(statistics), None)))
+        found.append(layer_of(role).own(name, next(iter(statistics), None)))
     return found
 
 
-def _standard(study: Study) -> Iterator[Group]:
-    roads, buildings, ground, pois = (_Layer(study, role) for role in ("roads", "buildings", "elevation", "pois"))
+def _standard(study: Study, layer_of: Callable[[str], "_Layer"]) -> Iterator[Group]:
+    roads, buildings, ground, pois = (layer_of(role) for role in ("roads", "buildings", "elevation", "pois"))
     yield roads.group(
         "roads",
         roads.call("hex_line_length", "sum(length_m) AS m", "class => 'class'", where="class IS NOT NULL"),
@@ -112,17 +119,20 @@ def _standard(study: Study) -> Iterator[Group]:
     )
     yield _pois(study, pois)
     for role, name in ("faults", "fault_km"), ("rivers", "river_km"):
-        lines = _Layer(study, role)
+        lines = layer_of(role)
         comment = f"From the cell's centre to the nearest {role[:-1]}."
         yield lines.group(
-            role, lines.call("hex_distance", "min(distance_m) AS m"), Feature(name, "@.m / 1000", comment)
+            role,
+            lines.call("hex_distance", "min(distance_m) AS m"),
+            Feature(name, "@.m / 1000", comment),
+            halo_m=math.inf,
         )
     for role, name, comment in (
         ("ndvi", "ndvi", "Mean NDVI."),
         ("gdp", "gdp_per_capita", "GDP per head, averaged by area."),
         ("vs30", "vs30", "Mean shear-wave speed in the top 30 m, in m/s."),
     ):
-        measure = _Layer(study, role)
+        measure = layer_of(role)
         if measure.present or role != "vs30":
             yield measure.group(role, measure.means(), Feature(name, "@.mean", comment))
 
@@ -142,7 +152,7 @@ def _pois(study: Study, pois: "_Layer") -> Group:
             FROM {pois.function("hex_point_stats", "class => 'class, subclass'")}
             UNION ALL SELECT cell, NULL, class, NULL, distance_m
             FROM {pois.function("hex_distance", f"class => 'subclass', classes => ARRAY{near}, within_m => {_NEAR_M}")}
-            UNION ALL SELECT cell, NULL, NULL, 0, NULL FROM {study.relation("cells")} AS c WHERE {pois.reaches}
+            UNION ALL SELECT cell, NULL, NULL, 0, NULL FROM {pois.cells} AS c WHERE {pois.reaches}
             OFFSET 0
         ) AS found GROUP BY 1 HAVING count(count) > 0"""
     return pois.group(
@@ -164,26 +174,31 @@ def _pois(study: Study, pois: "_Layer") -> Group:
             )
             for name in near
         ),
+        halo_m=_NEAR_M,
     )
 
 
 class _Layer:
     """Writes the SQL that reads one role's view."""
 
-    def __init__(self, study: Study, role: str) -> None:
+    def __init__(self, study: Study, tiled: bool, role: str) -> None:
         self.study, self.role, self.view = study, role, catalog.view_name(role)
+        self.cells = surroundings.CELLS if tiled else study.relation("cells")
+        self._source = surroundings.view_name(role) if tiled else study.relation(self.view)
+        self._scope = f"study => {db.literal(study.name)}" + f", tile => {surroundings.TILE}" * tiled
+        self._halo_m = 0
         self.sources = layers.of(study, role)
         self.present = bool(self.sources) and study.has(self.view)
         self.raster = population.holds_rasters(study, self.view)
         self.reaches = population.reaches(study, role)
 
-    def group(self, name: str, rows: str | None, *features: Feature) -> Group:
-        return Group(name, self.role, rows if self.present else None, list(features))
+    def group(self, name: str, rows: str | None, *features: Feature, halo_m: float = 0) -> Group:
+        return Group(name, self.role, rows if self.present else None, list(features), max(halo_m, self._halo_m))
 
     def function(self, name: str, arguments: str = "") -> str:
         # Looked up by name on each call, so that the layer can be dropped or replaced.
-        source = f"{db.literal(self.study.relation(self.view))}::text::regclass"
-        return f"{name}({source}, {arguments and arguments + ', '}study => {db.literal(self.study.name)})"
+        source = f"{db.literal(self._source)}::text::regclass"
+        return f"{name}({source}, {arguments and arguments + ', '}{self._scope})"
 
     def call(self, function: str, figures: str, arguments: str = "", where: str = "true") -> str:
         return (
@@ -213,6 +228,7 @@ class _Layer:
             return self.call("hex_ndvi_stats" if bands else "hex_raster_stats", figures)
         if self.contents["dimension"] != 0:
             return self.call("hex_polygon_sum", figures, "value => 'value'")
+        self._halo_m = _SAMPLE_REACH_M
         inside = self.function("hex_point_stats", "value => 'value'")
         near = self.function("hex_distance", f"value => 'value', within_m => {_SAMPLE_REACH_M}")
         return f"""
@@ -238,4 +254,5 @@ class _Layer:
         rows = self.means() if statistic == "mean" else self.call(function, f"sum({figure}) AS figure", arguments)
         sql = self.count("@.figure") if statistic in _AMOUNTS else "@.mean" if statistic == "mean" else "@.figure"
         sql += " / c.area_km2" if statistic == "density" else ""
-        return self.group(f"own_{name}", rows, Feature(name, sql, f'The {statistic} of layer "{self.role}".'))
+        feature = Feature(name, sql, f'The {statistic} of layer "{self.role}".')
+        return self.group(f"own_{name}", rows, feature, halo_m=math.inf if statistic == "distance" else 0)

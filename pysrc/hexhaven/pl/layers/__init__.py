@@ -1,6 +1,6 @@
 """A study's sources: its districts, and the cleaned views over its layers."""
 
 from hexhaven.pl.layers.catalog import Layer, coverage, of
-from hexhaven.pl.layers.updating import refresh, stale
+from hexhaven.pl.layers.updating import changed_roles, refresh, stale
 
-__all__ = ["Layer", "coverage", "of", "refresh", "stale"]
+__all__ = ["Layer", "changed_roles", "coverage", "of", "refresh", "stale"]

@@ -50,9 +50,9 @@ def read(source: Source, among: str = "true") -> str:
     return rows
 
 
-def kept(source: Source) -> str:
+def kept(source: Source, among: str = "true") -> str:
     """The rows of `read` that cleaning keeps, with their clean `geom`."""
-    rows = read(source)
+    rows = read(source, among)
     if _in_place(source):
         return f"SELECT *, found AS geom FROM ({rows}) AS s"
     if _may_repeat(source):

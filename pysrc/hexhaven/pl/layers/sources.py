@@ -44,7 +44,7 @@ def is_temporary(source: str) -> bool:
     return db.row("SELECT FROM pg_class WHERE oid = to_regclass($1) AND relpersistence = 't'", source) is not None
 
 
-def fingerprint(source: str) -> str:
+def fingerprint(source: str, among: str = "true") -> str:
     """Changes whenever a row does. A table's rows are not read: each new version has a place and a transaction."""
     stored = db.value("SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = to_regclass($1)", source)
     if stored is None:
@@ -52,7 +52,8 @@ def fingerprint(source: str) -> str:
     row = "hashtidextended(ctid, xmin::text::bigint)" if stored else "hashtextextended((s.*)::text, 0)"
     return str(
         db.value(
-            f"SELECT concat_ws(' ', pg_relation_filenode($1::regclass), count(*), sum({row})) FROM {source} AS s",
+            f"SELECT concat_ws(' ', pg_relation_filenode($1::regclass), count(*), sum({row}))"
+            f" FROM {source} AS s WHERE {among}",
             source,
         )
     )

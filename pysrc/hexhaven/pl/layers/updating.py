@@ -1,6 +1,5 @@
 """Bringing the districts, the views, the shelters and the list of issues in line with the sources."""
 
-import hashlib
 from collections.abc import Collection
 
 from hexhaven.pl import db
@@ -21,7 +20,11 @@ def refresh(study: Study) -> bool:
 
 def stale(study: Study) -> bool:
     """Whether `refresh` would have work. This only reads."""
-    return any(_changed(study, layer) for layer in catalog.of(study, "districts") + catalog.of(study))
+    return bool(changed_roles(study))
+
+
+def changed_roles(study: Study) -> set[str]:
+    return {layer.role for layer in catalog.of(study, "districts") + catalog.of(study) if _changed(study, layer)}
 
 
 def set_districts(study: Study, layer: Layer) -> None:
@@ -93,6 +96,9 @@ def fingerprint(study: str, layer: Layer) -> dict[str, str]:
 
     Take it before reading them, so that a change made meanwhile is left for the next refresh to find.
     """
+    return {"rows": sources.fingerprint(layer.source), "reading": reading(study, layer)}
+
+
+def reading(study: str, layer: Layer) -> str:
     classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study, layer.role)
-    reading = db.to_json([layer.options, sources.columns(layer.source), classes])
-    return {"rows": sources.fingerprint(layer.source), "reading": hashlib.sha256(reading.encode()).hexdigest()}
+    return db.digest(layer.options, sources.columns(layer.source), classes)

@@ -1,5 +1,8 @@
 """The `layer_` view of each role: all its sources, filtered and cleaned."""
 
+from collections.abc import Callable
+from functools import partial
+
 from hexhaven.errors import BadData, InUse, InvalidArgument
 from hexhaven.pl import db
 from hexhaven.pl.layers import catalog, cleaning, joining
@@ -31,8 +34,16 @@ def publish(study: Study, role: str) -> None:
         return
     if not all(reads(study, layer) for layer in layers):
         db.run("UPDATE hexhaven._relations SET body = NULL WHERE study = $1 AND name = $2", study.name, name)
-    body = "\nUNION ALL\n".join(_raster(s) if s.shape == "raster" else _vector(study, s) for s in sources)
+    body = "\nUNION ALL\n".join(reader(study, source)("true") for source in sources)
     study.define("VIEW", name, f"AS {body}", f"The study's {role}: its sources, filtered and cleaned.")
+
+
+def reader(study: Study, source: Source) -> Callable[[str], str]:
+    """Writes the query for the source's part of the view, given a condition on the source's own rows."""
+    if source.shape != "raster":
+        return partial(_vector, study, source)
+    query = _raster(source)
+    return lambda among: f"{query} AND {among}"
 
 
 def reads(study: Study, layer: Layer) -> bool:
@@ -61,9 +72,9 @@ def _drop(study: Study, name: str) -> None:
     study.disown(name)
 
 
-def _vector(study: Study, source: Source) -> str:
+def _vector(study: Study, source: Source, among: str) -> str:
     usual = [field.name for field in source.role.fields if field.key != "district"]
-    rows = joining.joined(study, source) if source.shape == "table" else cleaning.kept(source)
+    rows = joining.joined(study, source) if source.shape == "table" else cleaning.kept(source, among)
     columns = ", ".join(["geom::geometry(Geometry, 4326)", *_COLUMNS.get(source.layer.role, usual)])
     return f"SELECT {columns} FROM ({rows}) AS s"
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hexhaven.cells import FINEST
+from hexhaven.cells import FINEST, parents, resolution_of
 from hexhaven.errors import BadData, InvalidArgument
-from hexhaven.pl import db, doorway, studies
+from hexhaven.pl import db, doorway, studies, tiles
+from hexhaven.pl.studies import Study
 from hexhaven.pl.zonal.sources import Classes, Source
 from hexhaven.zonal import earth, lattice, totals
 from hexhaven.zonal.earth import Integers
@@ -24,9 +25,9 @@ _POSTGIS_ERROR = "XX000"
 
 
 class Cells:
-    """Every cell of a resolution, or only a study's."""
+    """Every cell of a resolution, or only a study's, or only those in one of its tiles."""
 
-    def __init__(self, resolution: int | None, study: str | None) -> None:
+    def __init__(self, resolution: int | None, study: str | None, tile: str | None = None) -> None:
         self.study = None if study is None else studies.find(study)
         if self.study is not None and resolution not in (None, self.study.resolution):
             raise InvalidArgument(
@@ -41,16 +42,35 @@ class Cells:
             )
         self.resolution = resolution
         self.longest_edge_m = lattice.longest_edge_m(resolution)
+        self.tile = None if tile is None else int(tile, 16)
+        if self.tile is not None:
+            db.run("SELECT hexhaven._check_lookup($1, NULL)", self.tile)
+            if self.study is None or resolution_of(np.array(self.tile)) > resolution:
+                raise InvalidArgument(
+                    "tile needs a study whose cells are no coarser", hint="Name one, or leave it out."
+                )
+
+    @classmethod
+    def of(cls, study: str | None, tile: str | None) -> "Cells":
+        return cls(None, studies.find(study).name, tile)
+
+    @property
+    def rows(self) -> str:
+        """A FROM item for the study's cells."""
+        assert self.study is not None
+        return f"{tiles.rows(self.study, 'cells', self.tile)} AS c"
 
     @cached_property
-    def _box(self) -> tuple[float, float, float, float] | None:
+    def bounds(self) -> tuple[float, float, float, float] | None:
         """West, south, east and north of the study's cells. East passes 180 if the study does."""
         if self.study is None:
             return None
         for x in "longitude", "longitude + 360 * (longitude < 0)::integer":
             west, east, south, north = db.value(
-                f"SELECT ARRAY[min({x}), max({x}), min(latitude), max(latitude)] FROM {self.study.relation('cells')}"
+                f"SELECT ARRAY[min({x}), max({x}), min(latitude), max(latitude)] FROM {self.rows}"
             )
+            if west is None:
+                return None
             if east - west <= 180:
                 break
         margin = np.degrees(lattice.spacing(self.resolution)) + 1e-3 * max(east - west, north - south)
@@ -62,17 +82,24 @@ class Cells:
 
     @cached_property
     def target(self) -> Target:
-        if self._box is None:
+        if self.bounds is None:
             return Target(self.resolution)
-        west, south, east, north = self._box
+        west, south, east, north = self.bounds
         mesh = np.stack(np.meshgrid(np.linspace(west, east, 33), np.linspace(south, north, 33)), axis=-1)
         return Target(self.resolution, earth.fence(earth.vectors(mesh.reshape(-1, 2))))
 
-    def box(self, srid: int | None) -> str | None:
-        """A SQL geometry whose box holds the study in this coordinate system, if that is safe to say."""
-        if self._box is None or not srid or max(-self._box[0], self._box[2]) > 170:
+    def box(self, srid: int | None, halo_m: float = 0, furthest: float = 170) -> str | None:
+        """A SQL geometry whose box holds the cells and a halo in this coordinate system, if that is safe to say."""
+        if self.bounds is None or not srid:
             return None
-        envelope = "ST_MakeEnvelope({}, {}, {}, {}, 4326)".format(*self._box)
+        west, south, east, north = self.bounds
+        up = 1.01 * halo_m / earth.DEGREE_M
+        if (latitude := max(-south, north) + up) > 85:
+            return None
+        across = up / np.cos(np.radians(latitude))
+        if max(-west, east) + across > furthest:
+            return None
+        envelope = f"ST_MakeEnvelope({west - across}, {south - up}, {east + across}, {north + up}, 4326)"
         try:
             with db.savepoint():
                 box = db.value(f"SELECT ST_Envelope(ST_Transform(ST_Segmentize({envelope}, 0.1), {srid}))")
@@ -96,10 +123,15 @@ class Cells:
         longitudes, latitudes = np.round(lattice.anchors(unique, self.resolution).T, 2 + self.resolution // 2)
         ids = db.arrays(f"SELECT {cell} AS id FROM {places}", longitudes, latitudes, columns={"id": "bigint"})["id"]
         if self.study is not None and len(ids):
-            query = f"SELECT id FROM {self.study.relation('cells')} WHERE id BETWEEN $1 AND $2"
-            ours = db.arrays(query, ids.min(), ids.max(), columns={"id": "bigint"})["id"]
-            ids[~np.isin(ids, ours)] = 0
+            ids[~np.isin(ids, self._ours(self.study, ids))] = 0
         return ids[position]
+
+    def _ours(self, study: Study, ids: Integers) -> Integers:
+        """The study's cells in the tiles of these: a single range of ids could span a whole country."""
+        above = np.unique(parents(ids, max(self.resolution - tiles.DEPTH, 0))).tolist()
+        query = f"SELECT id FROM {self.rows} WHERE "
+        found = (db.arrays(query + tiles.holds(study, tile), columns={"id": "bigint"})["id"] for tile in above)
+        return np.concatenate(list(found))
 
     def results(self, parts: Iterable[Totals], classes: Classes, wanted: Iterable[str]) -> Iterator[db.Row]:
         """Rows of hexhaven._figures. A cell may be in several, which the SQL function adds up."""

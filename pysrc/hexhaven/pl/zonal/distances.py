@@ -7,8 +7,8 @@ import numpy as np
 
 from hexhaven.cells import resolution_of
 from hexhaven.errors import InvalidArgument
-from hexhaven.pl import db, studies
-from hexhaven.pl.zonal.cells import packed, streamed
+from hexhaven.pl import db
+from hexhaven.pl.zonal.cells import Cells, packed, streamed
 from hexhaven.pl.zonal.sources import Geometries, Source
 from hexhaven.pl.zonal.vectors import VECTOR
 from hexhaven.zonal import nearest
@@ -27,6 +27,7 @@ def distance(
     classes: list[str] | None,
     within_m: float | None,
     column: str | None,
+    tile: str | None,
 ) -> Iterator[db.Row]:
     """For the study's cells, or else those of the array literal `cells`."""
     source = Source(relation, VECTOR, column)
@@ -36,7 +37,7 @@ def distance(
         raise InvalidArgument("classes needs class", hint="Pass class => the name of the column that holds them.")
     chosen = "true" if classes is None else f"{source.text(class_)} IN ({', '.join(map(db.literal, [*classes, None]))})"
     rows = source.geometries(nearest.LONGEST_EDGE_M, value, class_, chosen)
-    batches = _study_cells(studies.find(study).relation("cells")) if cells is None else _given_cells(cells)
+    batches = _study_cells(Cells.of(study, tile).rows) if cells is None else _given_cells(cells)
     return streamed((row for ids, centres in batches for row in _nearest(rows, ids, centres, within_m, value)))
 
 

@@ -19,9 +19,10 @@ def statistics(
     class_: str | None,
     study: str | None,
     column: str | None,
+    tile: str | None,
 ) -> Iterator[db.Row]:
     """`reading` is 'values', 'counts' or 'slope'."""
-    source, cells, classes = Source(relation, ("raster",), column), Cells(resolution, study), Classes()
+    source, cells, classes = Source(relation, ("raster",), column), Cells(resolution, study, tile), Classes()
     windows = mosaics.windows(source, cells, _given(bands), class_, rim=reading == "slope")
 
     def parts() -> Iterator[Totals]:
@@ -35,9 +36,19 @@ def statistics(
 
 
 def area_share(
-    relation: str, resolution: int, class_: str | None, band: int | None, study: str | None, column: str | None
+    relation: str,
+    resolution: int,
+    class_: str | None,
+    band: int | None,
+    study: str | None,
+    column: str | None,
+    tile: str | None,
 ) -> Iterator[db.Row]:
-    source, cells, classes = Source(relation, (*vectors.VECTOR, "raster"), column), Cells(resolution, study), Classes()
+    source, cells, classes = (
+        Source(relation, (*vectors.VECTOR, "raster"), column),
+        Cells(resolution, study, tile),
+        Classes(),
+    )
     if source.type != "raster":
         return streamed(vectors.area_share(source, cells, class_))
     if class_ is not None:

@@ -16,9 +16,15 @@ _DISSOLVE_DEGREES = 0.25
 
 
 def point_stats(
-    relation: str, resolution: int, value: str | None, class_: str | None, study: str | None, column: str | None
+    relation: str,
+    resolution: int,
+    value: str | None,
+    class_: str | None,
+    study: str | None,
+    column: str | None,
+    tile: str | None,
 ) -> Iterator[db.Row]:
-    source, cells = Source(relation, VECTOR, column), Cells(resolution, study)
+    source, cells = Source(relation, VECTOR, column), Cells(resolution, study, tile)
     rows = source.geometries(cells.longest_edge_m, value, class_, cells.near(source))
     parts = (part for batch in rows for part in shapes.count_points(batch, cells.target, value is not None))
     wanted = ["size"] if value is None else ["size", "valued", "total", "min", "max"]
@@ -26,9 +32,9 @@ def point_stats(
 
 
 def line_length(
-    relation: str, resolution: int, class_: str | None, study: str | None, column: str | None
+    relation: str, resolution: int, class_: str | None, study: str | None, column: str | None, tile: str | None
 ) -> Iterator[db.Row]:
-    source, cells = Source(relation, VECTOR, column), Cells(resolution, study)
+    source, cells = Source(relation, VECTOR, column), Cells(resolution, study, tile)
     rows = source.geometries(cells.longest_edge_m, None, class_, cells.near(source))
     return streamed(cells.results(_measured(source, rows, cells, wkb.LINE), rows.classes, ["size"]))
 
@@ -41,8 +47,9 @@ def polygon_sum(
     study: str | None,
     keep_totals: bool | None,
     column: str | None,
+    tile: str | None,
 ) -> Iterator[db.Row]:
-    source, cells = Source(relation, VECTOR, column), Cells(resolution, study)
+    source, cells = Source(relation, VECTOR, column), Cells(resolution, study, tile)
     if value is None:
         raise InvalidArgument("value must not be NULL", hint="Name the column to share out.")
     rows = source.geometries(cells.longest_edge_m, value, class_, cells.near(source))
@@ -77,7 +84,7 @@ def _measured(source: Source, rows: Iterable[Batch], cells: Cells, dimension: in
         if len(batch.paths.rows):
             found.add(dimension in batch.paths.dimensions)
             yield from shapes.measure(batch, cells.target, dimension)
-    if found == {False}:
+    if found == {False} and cells.tile is None:
         raise InvalidArgument(
             f"{source.relation} has no {'lines' if dimension == wkb.LINE else 'polygons'}",
             hint="Count points with hex_point_stats, measure lines with hex_line_length, and polygons with "

@@ -1,0 +1,104 @@
+"""A generated country, at two sizes. Every figure in it is synthetic.
+
+HEXHAVEN_BENCH_CELLS is the larger size. The smaller is a tenth of it.
+"""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg
+
+from benchmarks.harness import Bench, Row, timed
+
+CELL_KM2 = 0.0985  # at resolution 9, where the country lies
+DISTRICT_DEGREES = 0.2
+
+# Everything is in proportion to the area: a road for 5 cells, a building for 5, a POI for 10, a shelter for 200.
+SOURCES = """
+    SELECT setseed(0);
+    CREATE TABLE districts AS SELECT concat(i, '_', j) AS code, geom
+    FROM ST_SquareGrid({step}, ST_MakeEnvelope(-40, 20, -40 + {side} - 1e-6, 20 + {side} - 1e-6, 4326))
+    WHERE ST_XMin(geom) > -40.1 AND ST_YMin(geom) > 19.9;
+    CREATE FUNCTION scattered(n integer) RETURNS SETOF geometry(Point, 4326) LANGUAGE sql AS $$
+        SELECT p FROM (
+            SELECT ST_Point(-40 + {side} * random(), 20 + {side} * random(), 4326) AS p FROM generate_series(1, n)
+        ) AS s ORDER BY p $$;
+    CREATE TABLE roads AS SELECT (ARRAY['primary', 'residential'])[1 + (random() < 0.8)::integer] AS class,
+        ST_MakeLine(p, ST_Translate(p, random() / 100, random() / 100))::geometry(LineString, 4326) AS geom
+    FROM scattered({cells} / 5) AS p;
+    CREATE TABLE buildings AS SELECT 3 + 20 * random() AS height, p::geometry(Point, 4326) AS geom
+    FROM scattered({cells} / 5) AS p;
+    CREATE TABLE pois AS SELECT (ARRAY['school', 'park', 'bank', 'restaurant'])[1 + floor(4 * random())] AS class,
+        p::geometry(Point, 4326) AS geom
+    FROM scattered({cells} / 10) AS p;
+    CREATE TABLE shelters AS SELECT geom FROM pois WHERE random() < CASE class WHEN 'school' THEN 0.14 ELSE 0.02 END;
+    CREATE TABLE rivers AS SELECT ST_MakeLine(p, ST_Translate(p, 0.2, 0.1))::geometry(LineString, 4326) AS geom
+    FROM scattered({cells} / 2000) AS p;
+    CREATE TABLE ground AS
+    SELECT ST_SetValues(ST_AddBand(ST_MakeEmptyRaster(40, 40, x - 40, y + 20.4, 0.01, -0.01, 0, 0, 4326), '32BF'::text),
+        1, 1, 1, ARRAY(
+            SELECT ARRAY(SELECT 200 + 150 * sin(9 * (x + i / 100.0)) * cos(7 * (y - j / 100.0))
+                FROM generate_series(0, 39) AS i)
+            FROM generate_series(0, 39) AS j
+        )::float8[]) AS rast
+    FROM generate_series(-0.4, {side} + 0.01, 0.4) AS x, generate_series(-0.4, {side} + 0.01, 0.4) AS y;
+    CREATE INDEX ON roads USING gist (geom);
+    CREATE INDEX ON buildings USING gist (geom);
+    CREATE INDEX ON pois USING gist (geom);
+    CREATE INDEX ON rivers USING gist (geom);
+    CREATE INDEX ON ground USING gist (ST_ConvexHull(rast));
+    ANALYZE
+"""
+STAGES = {
+    "Grid": """SELECT hex_create_study('country', 'districts', 9, '{"synthetic": true}')""",
+    "Layers": """
+        SELECT hex_add_layer('country', role, source::regclass) FROM (VALUES
+            ('population', 'ground'), ('elevation', 'ground'), ('roads', 'roads'), ('buildings', 'buildings'),
+            ('pois', 'pois'), ('rivers', 'rivers'), ('shelters', 'shelters')) AS layer (role, source)""",
+    "Features and maps": "SELECT hex_refresh('country')",
+    "Training and scores": "SELECT shelter_train('country')",
+    "One assessment": """
+        SELECT quake_add_event('synthetic', -39.5, 20.5, 7, 10, scenario => true);
+        SELECT FROM quake_assess('country', 'synthetic')""",
+}
+EDIT = """
+    UPDATE roads SET geom = ST_Translate(roads.geom, 0.001, 0) FROM districts
+    WHERE code = '-198_102' AND ST_Intersects(districts.geom, roads.geom)"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_s: float
+    private_mb: float  # leaves out shared buffers and mapped libraries
+
+
+def measured(url: str, statement: str) -> Cost:
+    """What a new backend spends on the statement."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("SET max_parallel_workers_per_gather = 0; SET max_parallel_maintenance_workers = 0")
+        process, done, peaks = Path(f"/proc/{connection.info.backend_pid}"), threading.Event(), [0]
+
+        def watch() -> None:
+            while not done.wait(0.02):
+                peaks.append(int(re.findall(r"RssAnon:\s*(\d+)", (process / "status").read_text())[0]))
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            connection.execute(statement)
+        finally:
+            done.set()
+            watcher.join()
+        ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
+    return Cost(sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), max(peaks) / 1024)
+
+
+def generate(url: str, cells: int) -> None:
+    side = max(1, round((cells * CELL_KM2 / (111 * 102)) ** 0.5 / DISTRICT_DEGREES)) * DISTRICT_DEGREES
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(SOURCES.format(cells=cells, side=round(side, 1), step=DISTRICT_DEGREES))

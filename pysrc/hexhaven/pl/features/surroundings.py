@@ -1,0 +1,123 @@
+"""The rows of a layer that can matter to one tile, found through its sources' own indexes."""
+
+import math
+import re
+from typing import TYPE_CHECKING
+
+from hexhaven.pl import db, layers, tiles
+from hexhaven.pl.features import population
+from hexhaven.pl.layers import sources, updating, views
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+if TYPE_CHECKING:
+    from hexhaven.pl.zonal.cells import Cells
+
+# What the SQL of features reads, so that it is the same for every tile.
+CELLS = "pg_temp.hexhaven_tile_cells"
+TILE = "(SELECT tile FROM pg_temp.hexhaven_tile)"
+
+# An edge that is straight in degrees bows out of its box in a projection, by this much if it is about 400 km long.
+_BOW_M = 5000
+_SEARCHED_M = (0, 30_000, 120_000, 480_000)
+
+
+def view_name(role: str) -> str:
+    return f"pg_temp.hexhaven_near_{db.digest(role)}"
+
+
+def move_to(study: Study, tile: int) -> "Cells":
+    """Point CELLS and TILE at a tile."""
+    from hexhaven.pl.zonal.cells import Cells
+
+    db.run(f"CREATE OR REPLACE VIEW {CELLS} AS SELECT * FROM {tiles.rows(study, 'cells', tile)} AS c")
+    db.run(f"CREATE OR REPLACE VIEW pg_temp.hexhaven_tile AS SELECT {tile}::h3index AS tile")
+    return Cells.of(study.name, f"{tile:x}")
+
+
+def drop_views(roles: list[str]) -> None:
+    for view in CELLS, "pg_temp.hexhaven_tile", *map(view_name, roles):
+        if db.value("SELECT to_regclass($1)", view):
+            db.run(f"DROP VIEW {view}")
+
+
+def _box(cells: "Cells", srid: int | None, halo_m: float) -> str | None:
+    return cells.box(srid, halo_m, furthest=180) if srid == 4326 else cells.box(srid, halo_m + _BOW_M)
+
+
+class Surroundings:
+    """One role's rows within `halo_m` of a tile."""
+
+    def __init__(self, study: Study, role: str, halo_m: float) -> None:
+        self._study, self._role, self._halo_m = study, role, halo_m
+        self._feeds = [_Feed(study, Source(study.name, layer)) for layer in layers.of(study, role)]
+
+    def move_to(self, cells: "Cells") -> str:
+        """Point the role's view at the tile. Returns a digest that changes whenever what it tells the tile does."""
+        halo_m = self._reach_m(cells) if math.isinf(self._halo_m) else self._halo_m
+        conditions = self._show(cells, halo_m)
+        rows = [feed.fingerprint(among) for feed, among in zip(self._feeds, conditions, strict=True)]
+        covered = f"ST_Covers({layers.coverage(self._study, self._role)}, {_box(cells, 4326, 0) or 'NULL::geometry'})"
+        unreached = db.value(
+            f"SELECT sum(hashint8extended(id, 0))::text FROM {CELLS} AS c"
+            f" WHERE (SELECT {covered} IS NOT TRUE) AND NOT {population.reaches(self._study, self._role)}"
+        )
+        return db.digest(rows, unreached)
+
+    def _show(self, cells: "Cells", halo_m: float) -> list[str]:
+        conditions = [feed.near(cells, halo_m) for feed in self._feeds]
+        body = " UNION ALL ".join(feed.query(among) for feed, among in zip(self._feeds, conditions, strict=True))
+        db.run(f"CREATE OR REPLACE VIEW {view_name(self._role)} AS {body}")
+        return conditions
+
+    def _reach_m(self, cells: "Cells") -> float:
+        """A distance within which every cell has some row: the way across the first box that holds one."""
+        for halo_m in _SEARCHED_M:
+            if (box := _box(cells, 4326, halo_m)) is None:
+                break
+            self._show(cells, halo_m)
+            if db.row(f"SELECT FROM {view_name(self._role)} WHERE ST_Intersects(geom, {box}) LIMIT 1") is not None:
+                # No degree is longer than 112 km.
+                return 112_000 * float(db.value(f"SELECT ST_Length(ST_BoundingDiagonal({box}, true))"))
+        return math.inf
+
+
+class _Feed:
+    """One source of a role."""
+
+    def __init__(self, study: Study, source: Source) -> None:
+        self._source, self.query = source, views.reader(study, source)
+        self._reading = updating.reading(study.name, source.layer)
+        self._srid = None if source.shape == "table" else self._sole_srid()
+
+    def _sole_srid(self) -> int | None:
+        source = self._source
+        typed = re.search(r",\d+\)$", source.place[0].type)
+        alike = typed or source.shape == "coordinates" or "crs" in source.options
+        srid = f"ST_SRID({source.published})"
+        rows = f"{srid} AS srid FROM {source.rows} AND {srid} > 0"
+        found = db.rows(f"SELECT {rows} LIMIT 1" if alike else f"SELECT DISTINCT {rows}")
+        return found[0]["srid"] if len(found) == 1 else None
+
+    def near(self, cells: "Cells", halo_m: float) -> str:
+        """A condition on the source's own rows that is false only for those further than `halo_m` from the cells."""
+        source = self._source
+        if (box := _box(cells, self._srid, halo_m)) is None:
+            return "true"
+        column = source.place[0]
+        place = str(column) if source.shape == "geometry" and column.type.startswith("geometry") else source.published
+        if source.shape == "raster":
+            # A slope reads the pixels next to a cell's own.
+            place, pixel = f"ST_ConvexHull({column})", f"ST_PixelWidth({column}) + ST_PixelHeight({column})"
+            box = f"(SELECT ST_Expand({box}, 2 * coalesce(max({pixel}), 0)) FROM {source.rows} AND {place} && {box})"
+        # Longitudes may run past 180, and the box of a line that jumps across it spans the other side of the world.
+        return f"""({place} && {box}
+            OR {place} && ST_MakeEnvelope(180.0001, -90, 361, 90)
+            OR {place} && ST_MakeEnvelope(-361, -90, -180.0001, 90)
+            OR {place} && ST_MakeEnvelope(-90, -90, -90, 90) AND {place} && ST_MakeEnvelope(90, -90, 90, 90))"""
+
+    def fingerprint(self, among: str) -> list[str]:
+        rows = sources.fingerprint(self._source.layer.source, among)
+        if self._source.shape == "table":  # Its districts are matched when the layer is examined, which may be later.
+            rows += str(db.rows("SELECT * FROM hexhaven._matched($1::integer) ORDER BY key", self._source.layer.id))
+        return [self._reading, rows]

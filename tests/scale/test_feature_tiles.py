@@ -1,0 +1,187 @@
+"""A study worked on by tile has the features that the view computes for all of it at once."""
+
+import json
+
+import h3
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hexhaven.cells import span
+from tests.fixtures.zonal import put_raster
+
+LAYERS = """
+    SELECT setseed(0);
+    CREATE TABLE spots AS SELECT n, ST_Point({x} + 0.4 * random(), 25 + 0.3 * random(), 4326) AS geom,
+        (ARRAY['school', 'park', 'bank'])[1 + n % 3] AS class, 100 * random() AS value
+    FROM generate_series(1, 300) AS n;
+    CREATE TABLE pois AS SELECT ST_X(geom) AS lon, ST_Y(geom) AS lat, class FROM spots;
+    CREATE TABLE roads AS SELECT n, 'primary' AS class, ST_MakeLine(geom, ST_Translate(geom, 0.02, 0.01)) AS geom
+    FROM spots;
+    INSERT INTO roads SELECT n, class, ST_Reverse(geom) FROM roads WHERE n < 30;
+    CREATE INDEX ON roads USING gist (geom);
+    CREATE TABLE buildings AS SELECT value AS height, ST_SetSRID(ST_Transform(ST_Buffer(geom, 0.004), 3832), 0) AS geom
+    FROM spots;
+    CREATE TABLE faults AS SELECT ST_MakeLine(ST_Point({x} - 2, 24, 4326), ST_Point({x} - 1, 27, 4326)) AS geom;
+    CREATE TABLE rivers AS SELECT geom::geography FROM roads WHERE n = 40 OR n = 41;
+    CREATE VIEW samples AS SELECT geom, value FROM spots WHERE n < 4;
+    CREATE TABLE areas AS SELECT ST_Buffer(geom, 0.05) AS geom, value FROM spots WHERE n < 9;
+    CREATE TABLE mixed AS SELECT geom FROM spots UNION ALL SELECT geom::geometry FROM rivers;
+    CREATE TABLE incomes AS SELECT '1' AS code, 5 AS value
+"""
+
+
+def make_study(db, x=121.3, only=None):
+    """The study `s`: 200 cells of resolution 7, with a source of every kind."""
+    db.execute(f"SELECT hex_create_study('s', ST_MakeEnvelope({x}, 25, {x} + 0.4, 25.3, 4326), 7)")
+    db.execute(LAYERS.format(x=x))
+    heights = np.random.default_rng(0).uniform(0, 500, (20, 24))
+    put_raster(db, "dem", heights, x - 0.04, 25.35, 0.02, tile=2)
+    for role, source, options in (
+        ("population", "dem", {}),
+        ("elevation", "dem", {}),
+        ("roads", "roads", {}),
+        ("pois", "pois", {}),
+        ("buildings", "buildings", {"crs": "EPSG:3832"}),
+        ("faults", "faults", {}),
+        ("rivers", "rivers", {}),
+        ("vs30", "samples", {}),
+        ("gdp", "incomes", {"district": "code"}),
+        ("features.cover", "areas", {"statistic": "share"}),
+        ("features.amount", "areas", {"statistic": "sum"}),
+        ("features.away", "areas", {"statistic": "distance"}),
+        ("features.lines", "mixed", {"statistic": "length"}),
+    ):
+        if only in (None, role):
+            db.execute("SELECT hex_add_layer('s', %s, %s, %s)", [role, source, json.dumps(options)])
+
+
+def assert_live(db, study="s"):
+    stored, live = (
+        np.array([row[2:] for row in db.rows(f"SELECT * FROM {study}.{name} ORDER BY id")], float)
+        for name in ("features", "features_live")
+    )
+    np.testing.assert_allclose(stored, live, rtol=1e-6, atol=1e-6)
+
+
+def refreshed_tiles(db, function):
+    """Refresh, and count the calls of one zonal kernel."""
+    query = "SELECT coalesce(sum(calls), 0) FROM pg_stat_xact_user_functions WHERE funcname = %s"
+    with db.transaction():
+        db.execute("SET LOCAL track_functions = 'pl'")
+        before = db.value(query, f"_py__{function}_figures")
+        db.execute("SELECT hex_refresh('s')")
+        return db.value(query, f"_py__{function}_figures") - before
+
+
+@given(st.floats(-80, 80), st.floats(-180, 180), st.integers(0, 12), st.integers(0, 3))
+def test_a_span_holds_a_cells_descendants_and_none_of_its_neighbours(latitude, longitude, resolution, depth):
+    tile = h3.latlng_to_cell(latitude, longitude, resolution)
+    first, last = span(int(tile, 16), resolution + depth)
+    for near in h3.grid_disk(tile, 1):
+        assert {first <= int(cell, 16) <= last for cell in h3.cell_to_children(near, resolution + depth)} == {
+            near == tile
+        }
+
+
+@pytest.mark.parametrize("x", [121.3, 179.55])
+def test_features_do_not_depend_on_the_tiling(db, x):
+    make_study(db, x)
+    db.execute("SET LOCAL hexhaven.tile_depth = 2; SELECT hex_refresh('s')")
+    assert db.value("SELECT count(*) FROM hexhaven._features, jsonb_object_keys(tiles)") > 5
+    assert_live(db)
+
+
+def test_rows_across_the_180th_meridian_reach_their_tiles(db):
+    db.execute(
+        """
+        SELECT hex_create_study('s', ST_MakeEnvelope(-179.9, 25, -179.5, 25.3, 4326), 7);
+        CREATE TABLE roads (geom geometry(LineString, 4326));
+        INSERT INTO roads VALUES ('LINESTRING(179.9 25.1, -179.4 25.1)'), ('LINESTRING(180.2 25.2, 180.4 25.2)');
+        SELECT hex_add_layer('s', 'roads', 'roads');
+        SET LOCAL hexhaven.tile_depth = 2; SELECT hex_refresh('s')
+        """
+    )
+    assert db.value("SELECT count(*) FROM s.features WHERE road_km_per_km2 > 0") > 20
+    assert_live(db)
+
+
+def test_a_loaded_city_keeps_its_features_by_tile(city):
+    city.execute("SET LOCAL hexhaven.tile_depth = 3; DELETE FROM city.features; SELECT hex_refresh('city')")
+    assert_live(city, "city")
+
+
+def test_an_edit_recomputes_only_the_tiles_near_it(db):
+    make_study(db, only="roads")
+    db.execute("SET LOCAL hexhaven.tile_depth = 1")
+    every = refreshed_tiles(db, "line")
+    db.execute("UPDATE roads SET class = 'footway' WHERE n = 100")
+    assert 0 < refreshed_tiles(db, "line") <= every / 4
+    assert_live(db)
+
+
+def test_a_refresh_by_tile_misses_no_change(db):
+    make_study(db)
+    db.execute("SET LOCAL hexhaven.tile_depth = 2; SELECT hex_refresh('s')")
+    seen = {db.value("SELECT fingerprint FROM hexhaven._features")}
+    for change in (
+        "UPDATE roads SET geom = ST_Translate(geom, 0.2, 0) WHERE n = 100",
+        "DELETE FROM roads WHERE ST_XMax(geom) > 121.5",  # which also shrinks the layer's coverage
+        "INSERT INTO hexhaven.classes (study, role, value) VALUES ('s', 'roads', 'primary')",
+        "TRUNCATE roads",
+        "UPDATE faults SET geom = ST_Translate(geom, -3, 0)",
+        "DELETE FROM rivers WHERE ctid = '(0,1)'",
+        "UPDATE spots SET value = value + 1 WHERE n = 1",
+        "UPDATE incomes SET value = 6",
+        "UPDATE dem SET rast = ST_SetValue(rast, 1, 1, 900) WHERE ctid = '(1,1)'",
+        "SELECT hex_remove_layer('s', 'features.cover')",
+    ):
+        db.execute(f"{change}; SELECT hex_refresh('s')")
+        assert_live(db)
+        fingerprint = db.value("SELECT fingerprint FROM hexhaven._features")
+        assert fingerprint not in seen, change
+        seen.add(fingerprint)
+
+
+def test_staged_tiles_are_hidden_then_used_unless_their_inputs_have_changed(own_db):
+    make_study(own_db, only="roads")
+    own_db.execute("SET hexhaven.tile_depth = 1; SELECT hex_refresh('s')")
+    before = own_db.rows("SELECT * FROM s.features ORDER BY id")
+    own_db.execute("UPDATE roads SET geom = ST_Translate(geom, 0.001, 0)")
+    stage = "SELECT count(*) FILTER (WHERE hexhaven._stage_tile('s', tile, roles, stored)) FROM ({}) AS t"
+    outstanding = "SELECT * FROM hexhaven._outstanding_tiles('s')"
+    assert "REPEATABLE READ" in own_db.error(stage.format(outstanding)).message_hint
+    own_db.execute("SET default_transaction_isolation = 'repeatable read'")
+    every = len(own_db.rows(outstanding))
+    first = own_db.value(stage.format(f"{outstanding} LIMIT 10"))
+    assert (first, own_db.value(stage.format(outstanding))) == (10, pytest.approx(every - 10, abs=3))
+    assert own_db.rows("SELECT * FROM s.features ORDER BY id") == before
+
+    own_db.execute("UPDATE roads SET class = 'footway' WHERE n = 100")
+    assert 0 < refreshed_tiles(own_db, "line") <= every / 4
+    assert_live(own_db)
+    assert own_db.value("SELECT count(*) FROM hexhaven._staged_features") == 0
+
+
+def test_an_analysts_jobs_give_the_features_of_one_connection(own_db, cli):
+    role = own_db.new_role()
+    own_db.execute(f"GRANT CREATE ON SCHEMA public TO {role}")
+    with own_db.as_role(role):
+        make_study(own_db)
+    url = f"{own_db.url}&options=-c%20role%3D{role}%20-c%20hexhaven.tile_depth%3D2"
+    done = cli("refresh", "s", "--jobs", 2, db=url)
+    assert "tiles" in done.stderr
+    assert "features" in done.stdout
+    assert_live(own_db)
+    assert cli("refresh", "s", "--jobs", 2, db=url).stdout == "Nothing has changed.\n"
+
+
+def test_a_zonal_function_can_be_limited_to_a_tile(city):
+    call = "SELECT cell::text, length_m FROM hex_line_length('city.layer_roads', study => 'city'{})"
+    whole = dict(city.rows(call.format("")))
+    tile = h3.cell_to_parent(sorted(whole)[len(whole) // 2], 7)
+    inside = {cell: metres for cell, metres in whole.items() if h3.cell_to_parent(cell, 7) == tile}
+    assert dict(city.rows(call.format(f", tile => '{tile}'"))) == pytest.approx(inside)
+    assert city.rows(call.format(f", tile => '{h3.latlng_to_cell(0, 0, 7)}'")) == []
+    assert "no coarser" in city.error(call.format(f", tile => '{h3.latlng_to_cell(0, 0, 12)}'")).message_primary

@@ -11,7 +11,7 @@ _TOTAL = re.compile(
     r"|[合總総总小共]?[計计]|[總総总][數数]|全[市県縣县省國国区區]|[합총소]?계|전체"
 )
 _LATIN_ACCENTS = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
-_SPELLINGS = str.maketrans("臺ヶ", "台ケ")
+_SPELLINGS = str.maketrans("臺ヶıёيك", "台ケiеیک")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def plain(name: str) -> str:
 
 def _code(text: str) -> str:
     """A code as it would be after a trip through a spreadsheet. Its punctuation counts: 1-12 is not 11-2."""
-    text = unicodedata.normalize("NFKC", text).strip().casefold()
+    text = unicodedata.normalize("NFKC", text).strip().casefold().removeprefix("=").strip("'\"")
     number = re.fullmatch(r"0*(\d+)(\.0+)?", text)
     return number[1] if number else text
 

@@ -10,6 +10,12 @@ BEGIN ATOMIC
     SELECT m.key, m.district_id FROM hexhaven._matches AS m WHERE m.layer_id = layer;
 END;
 
+CREATE OR REPLACE FUNCTION hexhaven._overlapping(layer integer)
+RETURNS TABLE (place geometry, fields text, remainder geometry) LANGUAGE sql STABLE PARALLEL SAFE SET row_security = on
+BEGIN ATOMIC
+    SELECT o.place, o.fields, o.remainder FROM hexhaven._overlaps AS o WHERE o.layer_id = layer;
+END;
+
 CREATE OR REPLACE FUNCTION hex_add_layer(study text, role text, source regclass, options jsonb DEFAULT '{}')
 RETURNS void LANGUAGE plpython3u SET jit = off AS $$
     from hexhaven.pl.layers import editing

@@ -57,10 +57,13 @@ def test_a_second_load_changes_nothing_and_an_edit_makes_a_version(own_db, load,
 
     version = own_db.value("SELECT quake_add_shakemap('e', %s, revise => true)", samples.grid_xml())
     assert not load(PLACE + POINTS + REPORTS)
-    (tmp_path / "reports.csv").write_text("code,hit,moved\n01,150,20\n")
+    (tmp_path / "reports.csv").write_text(
+        "code,hit,moved\n#adm1,#affected,#displaced\n01,150,20\nTotal,150,20\nSource: police\n"
+    )
     assert load(PLACE + POINTS + REPORTS)
     assert own_db.value("SELECT version FROM hexhaven.events") == version
     assert own_db.column("SELECT count FROM hexhaven.reports ORDER BY count") == [20, 120, 150]
+    assert own_db.column("SELECT reason FROM hexhaven.data_issues WHERE step = 'join'") == ['"Total" is a total row']
 
     (tmp_path / "pga.csv").write_text("lon,lat,peak\n10,45,-3\n")
     with pytest.raises(HexhavenError, match=r"events.e\]: pga: PGA is negative"):

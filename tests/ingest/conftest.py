@@ -15,6 +15,7 @@ from hexhaven.cli.session import Session
 from hexhaven.errors import HexhavenError
 from hexhaven.ingest import loading, records, study_file
 from hexhaven.ingest.layer import Layer
+from hexhaven.server import extension
 
 TOWN = """
 name = "town"
@@ -97,6 +98,7 @@ def load(db, folder):
     session = Session(db, Progress(console=Console(quiet=True), disable=True))
 
     def run(more="", start=TOWN, **options):
+        extension.require(db)
         return loading.load_study(session, folder.study(more, start), **options)
 
     run.start = TOWN

@@ -235,3 +235,10 @@ def test_a_second_run_imports_no_reader_and_a_reload_blocks_no_reader(folder, ow
         own_db.execute("SELECT FROM town.shelters, town.source_shelters, town.layer_elevation")
         cli("load", path, "shelters", db=own_db.url, PGOPTIONS="-c lock_timeout=2s")
     assert own_db.value("SELECT sum(capacity) FROM town.shelters") == 150
+
+
+@pytest.mark.parametrize(("in_file", "in_key"), [("n\u0303", "\xf1"), ("\xf1", "n\u0303")])
+def test_a_condition_finds_an_accent_however_it_is_composed(folder, load, db, in_file, in_key):
+    folder.text("s.csv", f"a{in_file}o,lon,lat\nNi{in_file}o,24.94,60.17\nOther,24.95,60.17\n")
+    load(f"[shelters]\nfile = 's.csv'\nusable = \"a{in_key}o = 'Ni{in_key}o'\"")
+    assert db.column("SELECT usable FROM town.shelters ORDER BY id") == [True, False]

@@ -2,7 +2,7 @@ import osmium
 import pytest
 from osmium.osm.mutable import Node, Relation, Way
 
-from hexhaven.ingest import osm_tags
+from hexhaven.ingest import files, osm_tags
 
 OSM = '[osm]\nfile = "city.osm.pbf"\n'
 MISSING = 999
@@ -86,6 +86,16 @@ def test_an_extract_is_read_in_each_of_its_forms(extract, load, db, name):
     written.rename(extract.with_name(name))
     load(f'[osm]\nfile = "{name}"')
     assert db.value("SELECT count(*) FROM town.layer_roads") == 3
+
+
+def test_nodes_on_disk_give_what_nodes_in_memory_do(extract, load, db, monkeypatch):
+    views = "SELECT geom FROM town.layer_roads UNION ALL SELECT geom FROM town.layer_pois ORDER BY 1"
+    load('[osm]\nfile = "city.osm.pbf"')
+    in_memory = db.column(views)
+    monkeypatch.setattr("hexhaven.ingest.osm._IN_MEMORY_BYTES", 0)
+    load('[osm]\nfile = "city.osm.pbf"', replace=True)
+    assert db.column(views) == in_memory != []
+    assert not list(files.cache_folder("osm").iterdir())
 
 
 def test_a_role_with_its_own_source_is_not_filled_twice(extract, folder, load, db):

@@ -214,3 +214,36 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path, shelters, refusal):
     with (tmp_path / "huge.csv").open("wb") as sparse:
         sparse.truncate(files.MAX_FILE_BYTES + 1)
     assert "limit of 20 GiB" in refusal(shelters, tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("heading", "written", "keys", "people"),
+    [
+        ("Population (thousands)", "12.5", {}, 12_500),
+        ("Population ('000)", "12.5", {}, 12_500),
+        ("常住人口（万人）", "1.234", {}, 12_340),
+        ("Population (2020)", "12", {}, 12),
+        ("Population (thousands)", "12.5", {"unit": "thousands"}, 12.5),
+        ("Population", "۱٬۲۰۰", {}, 1200),
+    ],
+)
+def test_people_are_counted_in_the_unit_of_their_heading(folder, census, heading, written, keys, people):
+    file = folder.text("census.csv", f"code,{heading}\n01,{written}\n02,3\n")
+    assert census(file, district="code", value=heading, **keys).columns["value"][0] == pytest.approx(people)
+
+
+def test_an_area_takes_its_headings_unit_and_is_never_a_capacity(folder, shelters):
+    file = folder.text("a.csv", "LAT,LON,KAPASİTE,Alan (ha)\n1,2,1200 m²,1.5\n1,3,80,500 m²\n")
+    rows = shelters(file, capacity="kapasite", area="alan")
+    np.testing.assert_allclose([rows.columns["capacity"], rows.columns["area"]], [[np.nan, 80], [15_000, 500]])
+    assert [issue.source_row for issue in rows.issues] == [2]
+
+
+def test_a_header_may_name_only_its_column_of_figures(folder, census):
+    file = folder.text("a.csv", "Kreise\n;;Stichtag\n;;31.12.2022\n01001;Flensburg;92550\n01002;Kiel;247717\n")
+    assert census(file, district="column_1", value="31.12.2022").columns["value"].tolist() == [92_550, 247_717]
+
+
+def test_a_zero_does_not_show_that_three_decimals_are_thousands(folder, census, refusal):
+    file = folder.text("a.csv", "code,population\n01,123.456\n02,0\n")
+    assert "two ways" in refusal(census, file, district="code")

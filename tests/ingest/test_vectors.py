@@ -139,3 +139,11 @@ def test_curves_become_straight_pieces(folder, load, db):
     pyogrio.raw.write(folder.path / "a.gpkg", wkb, [], [], geometry_type="Unknown", crs="EPSG:4326")
     load('[hazards]\nfile = "a.gpkg"')
     assert db.value("SELECT ST_Area(geom) FROM town.layer_hazards") == pytest.approx(np.pi * 1e-6, rel=0.01)
+
+
+def test_column_names_in_an_undeclared_encoding_ask_for_it(tmp_path, shelters, refusal):
+    frame = geopandas.GeoDataFrame({"名称": ["a"]}, geometry=shapely.points([121.5], [25]), crs=4326)
+    frame.to_file(tmp_path / "a.shp", encoding="cp932")
+    (tmp_path / "a.cpg").unlink()
+    assert '"encoding"' in refusal(shelters, tmp_path / "a.shp", name="名称")
+    assert shelters(tmp_path / "a.shp", name="名称", encoding="cp932").columns["name"].tolist() == ["a"]

@@ -69,6 +69,43 @@ def test_doubled_road_counts_once_as_its_highest_class_but_a_bridge_over_it_stay
     assert town.issues("roads") == [("1", "left out", "is a duplicate: it runs along the same course as row 2")]
 
 
+def test_a_stretch_that_two_roads_share_counts_once_for_the_higher_class(town, source):
+    load(
+        town, source, "roads", "class text, bridge text",
+        ("minor", None, "LINESTRING(121.51 25.01, 121.52 25.01, 121.53 25.01, 121.54 25.01)"),
+        ("primary", None, "LINESTRING(121.53 25.02, 121.53 25.01, 121.52 25.01)"),
+        ("minor", "yes", "LINESTRING(121.51 25.01, 121.52 25.01)"),
+        ("minor", None, "LINESTRING(121.54 25.01, 121.53 25.01, 121.53 25.02)"),
+    )  # fmt: skip
+    lengths = "SELECT source_row, round(ST_Length(geom) * 100) FROM s.layer_roads ORDER BY 1"
+    assert town.db.rows(lengths) == [("1", 2), ("2", 2), ("3", 1)]
+    assert town.issues("roads") == [
+        ("1", "repaired", "has 1009 m that is drawn twice, and counts once"),
+        ("4", "left out", "is a duplicate: it runs along other roads all the way"),
+    ]
+    town.db.execute(f"DELETE FROM {source} WHERE source_row IN (2, 4)")
+    assert town.refresh()
+    assert (town.db.rows(lengths), town.issues("roads")) == ([("1", 3), ("3", 1)], [])
+
+
+@pytest.mark.parametrize(
+    ("role", "view", "place"),
+    [
+        ("shelters", "shelters", SPOT),
+        ("buildings", "layer_buildings", SPOT),
+        ("roads", "layer_roads", "LINESTRING(121.51 25.01, 121.52 25.01)"),
+    ],
+)
+def test_a_record_in_two_sources_counts_once_and_returns_when_the_first_is_removed(town, source, role, view, place):
+    town.table("first", "name text, height integer, geom geometry", ("a", 3, place))
+    town.add(role, "first")
+    load(town, source, role, "name text, height text, bridge text", ("a", "3", None, place), ("b", "4", "yes", place))
+    assert town.db.value(f"SELECT count(*) FROM s.{view}") == 2
+    assert [issue[:2] for issue in town.issues(role)] == [("1", "left out")]
+    town.db.execute("SELECT hex_remove_layer('s', %s, 'first')", [role])
+    assert (town.db.value(f"SELECT count(*) FROM s.{view}"), town.issues(role)) == (2, [])
+
+
 def test_identical_households_are_both_counted_but_a_repeated_area_is_not(town, source):
     area = "POLYGON((121.51 25.01, 121.52 25.01, 121.52 25.02, 121.51 25.01))"
     load(town, source, "population", "value integer", (3, SPOT), (3, SPOT), (100, area), (100, area))

@@ -9,6 +9,7 @@ DISTRICTS = [
     District("1-12", "中正區", ["臺北市 中正區"]),
     District("11-2", "中正區", ["基隆市 中正區"]),
     District("7", "Total"),
+    District("8", "Kadıköy"),
 ]
 
 
@@ -22,6 +23,8 @@ DISTRICTS = [
         ("台北市中正區", "1-12"),
         ("11-2", "11-2"),
         ("total", "7"),
+        ("KADIKÖY", "8"),
+        ('="0101"', "0101"),
     ],
 )
 def test_code_or_name_matches_however_it_is_written(key, district):

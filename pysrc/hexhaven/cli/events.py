@@ -31,7 +31,7 @@ def add_event(
     """Add an earthquake, or a new version of one, from a file."""
     from hexhaven.cli.session import connect
     from hexhaven.errors import InvalidArgument
-    from hexhaven.ingest import access, event_loading, files
+    from hexhaven.ingest import event_loading, files
     from hexhaven.ingest.events import EventSpec
     from hexhaven.quake.shaking import pager, untrusted
 
@@ -46,7 +46,6 @@ def add_event(
         | {"country": pager.country_code(country) if country else None, "scenario": scenario or None}
     )
     with connect(db) as session:
-        access.use_extensions_only(session.connection, local=False)
         with session.connection.transaction():
             version = event_loading.add(session, event, spec, revise=revise, afresh=False)
         print(f"Added {event}, version {version}")

@@ -1,4 +1,4 @@
-"""Changing a study from the client: with its owner's rights, and with none of its owner's code on the search path."""
+"""Changing a study from the client, with its owner's rights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,23 +6,6 @@ from contextlib import contextmanager
 from psycopg import Connection
 
 from hexhaven.errors import NotAllowed, NotFound
-
-
-def use_extensions_only(connection: Connection, *, local: bool = True) -> None:
-    """For the transaction, or else the session, find names only in the extensions' schemas, wherever those are.
-
-    The usual path has "$user" on it, where a study's owner could put a function that takes back the caller's rights.
-    """
-    found = connection.execute(
-        """
-        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), %s)
-        FROM pg_catalog.pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster', 'h3')
-        HAVING bool_or(extname = 'hexhaven')
-        """,
-        (local,),
-    )
-    if found.fetchone() is None:
-        raise NotFound("Hexhaven is not installed in this database", hint="Run hexhaven setup --db URL.")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Which of a file's columns each key means, and what they are called in the database."""
 
 from collections import Counter
+from unicodedata import normalize
 
 from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import places
@@ -14,7 +15,7 @@ _RESERVED = {"source_row", "geom", "tableoid", "xmin", "xmax", "cmin", "cmax", "
 class Columns:
     def __init__(self, source: Source, dataset: Dataset) -> None:
         self._source = source
-        self.names = _distinct([names[0] for names in dataset.headings])
+        self.names = _distinct([normalize("NFC", names[0]) for names in dataset.headings])
         self._headings = [[own, *names] for own, names in zip(self.names, dataset.headings, strict=True)]
         self.found = {key: self._named(key, name) for key, name in source.columns().items()}
         for key, field in source.usual_columns().items():

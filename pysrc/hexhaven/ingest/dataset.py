@@ -33,6 +33,7 @@ class Issue(NamedTuple):
     action: Literal["repaired", "left out", "flagged"]
     reason: str
     wkb: bytes | None = None
+    harmless: bool = False  # the row is a heading or a note, so no record is lost
 
 
 @dataclass
@@ -55,7 +56,12 @@ class Dataset:
 
 
 def tidy_text(texts: pa.Array) -> pa.Array:
-    """Without what cannot be seen: outer spaces, the no-break kind of space, and NUL, which PostgreSQL refuses."""
+    """Without what cannot be seen: outer spaces, the no-break kind of space, and NUL, which PostgreSQL refuses.
+
+    Accents are composed, as a keyboard types them and a Mac's files may not have them.
+    """
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        texts = pc.utf8_normalize(texts, "NFC")
     for unseen, replacement in (("\xa0", " "), ("\0", "")):
         if unseen.encode() in (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
             texts = pc.replace_substring(texts, unseen, replacement)
@@ -64,7 +70,8 @@ def tidy_text(texts: pa.Array) -> pa.Array:
 
 def plain_name(name: str) -> str:
     """A name without what differs from one export to the next: case, width, spaces, underscores and hyphens."""
-    return re.sub(r"[\s_\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
+    # Turkish has İ for the capital of i, and I for that of ı.
+    return re.sub(r"[\s_\-\ufeff\u200b\u0307]", "", unicodedata.normalize("NFKC", name).casefold().replace("ı", "i"))
 
 
 def bare_name(name: str) -> str:

@@ -119,7 +119,6 @@ def into_study(
 ) -> None:
     """`described` and `reported` are the fingerprints of the spec's two halves."""
     connection, key = session.connection, {"study": study, "name": name}
-    access.use_extensions_only(connection)
     with access.acting_as(connection, access.owner_of(connection, study)) as caller:
         access.lock(connection, study)
         known = connection.execute(
@@ -191,9 +190,10 @@ def _add_reports(session: Session, study: str, name: str, reports: Reports | Non
     for outcome, column in outcomes.items():
         assert reports
         rows = records.read(reports.model_copy(update={"hit": column}))
-        if rows.issues:
+        for issue in (issue for issue in rows.issues if not issue.harmless):
+            fault = f'a count in "{column}" that is not a number' if issue.action == "flagged" else issue.reason
             raise BadData(
-                f'row {rows.issues[0].source_row} of {reports.label} has a count in "{column}" that is not a number',
+                f"row {issue.source_row} of {reports.label} has {fault}",
                 hint="Give a plain number, or leave it blank where there is no report.",
             )
         counts += zip(rows.columns["district"].tolist(), itertools.repeat(outcome), rows.columns["hit"].tolist())

@@ -93,5 +93,5 @@ def record_issues(connection: psycopg.Connection, study: str, role: str, source:
             FROM unnest(%s::text[], %s::text[], %s::text[], %s::bytea[]) AS i (source_row, action, reason, wkb)
             ORDER BY source_row::bigint
             """,
-            (*key, list(map(str, columns[0])), *map(list, columns[1:])),
+            (*key, list(map(str, columns[0])), *map(list, columns[1:4])),
         )

@@ -1,8 +1,9 @@
 """A layer's table in the study file. Its keys, units and usual columns are those of its role."""
 
 from typing import Any, Self
+from unicodedata import normalize
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 
 from hexhaven import roles
 from hexhaven.errors import InvalidArgument, suggest
@@ -20,6 +21,13 @@ class Layer(Source):
     table: Text | None = None
 
     _role: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _composed_as_a_files_text_is(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or "file" not in keys:
+            return keys
+        return keys | {key: normalize("NFC", keys[key]) for key in ("where", "usable") if type(keys.get(key)) is str}
 
     @classmethod
     def of(cls, role: str, **keys: Any) -> Self:
@@ -72,5 +80,8 @@ class Layer(Source):
             return self.unit_of(key) != "thousands"
         return super().counts_people(key)
 
+    def converts(self, key: str) -> bool:
+        return key in self.fields and bool(self.fields[key].units)
+
     def unit_of(self, key: str) -> str | None:
-        return super().unit_of(key) if key in self.fields and self.fields[key].units else None
+        return super().unit_of(key) if self.converts(key) else None

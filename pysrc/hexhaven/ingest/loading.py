@@ -36,7 +36,6 @@ def load_study(session: "Session", study_file: StudyFile, only: str | None = Non
     connection = session.connection
     with connection.transaction():
         load.find_users_tables()
-        access.use_extensions_only(connection)
         # Another load may be making this study, which then has no lock of its own yet.
         load.run("SELECT pg_advisory_xact_lock(hashtextextended('hexhaven load ' || %s, 0))", study_file.name)
         if replace:
@@ -44,10 +43,11 @@ def load_study(session: "Session", study_file: StudyFile, only: str | None = Non
         exists = load.check_same_study()
         with access.acting_as(connection, access.owner_of(connection, study_file.name)) if exists else nullcontext():
             load.districts(create=not exists)
-            for role, layers in study_file.layers().items():
+            load.osm()
+            # Shelters go last, or they would be aligned again after each source of sites.
+            for role, layers in sorted(study_file.layers().items(), key=lambda item: item[0] == "shelters"):
                 for position, layer in enumerate(layers, 1):
                     load.layer(role, position, layer)
-            load.osm()
             load.remove_leftovers()
         return summary.of(session.connection, study_file.name, load.changed)
 
@@ -68,12 +68,14 @@ class _Load:
     def find_users_tables(self) -> None:
         """This is the one use of the caller's own search path."""
         query = "SELECT (pg_identify_object('pg_class'::regclass, oid, 0)).identity FROM to_regclass(%s) AS oid"
-        for layer in chain([self.study_file.districts], *self.study_file.layers().values()):
-            if layer.table:
-                if not (found := self.run(query + " WHERE oid IS NOT NULL", layer.table)):
-                    problem = f"[{layer.role}]: table {layer.table} does not exist"
-                    raise NotFound(problem, hint="Write it as in SQL, with its schema.")
-                self.tables[layer.table] = found[0][0]
+        with self.session.connection.transaction(force_rollback=True):
+            self.run("SET LOCAL search_path TO DEFAULT")
+            for layer in chain([self.study_file.districts], *self.study_file.layers().values()):
+                if layer.table:
+                    if not (found := self.run(query + " WHERE oid IS NOT NULL", layer.table)):
+                        problem = f"[{layer.role}]: table {layer.table} does not exist"
+                        raise NotFound(problem, hint="Write it as in SQL, with its schema.")
+                    self.tables[layer.table] = found[0][0]
 
     def check_same_study(self) -> bool:
         """Whether the study exists. Raises if one of its name does, and this file cannot bring it up to date."""
@@ -231,5 +233,9 @@ def _options(layer: Layer, digest: str, stored: "Stored | None" = None) -> dict[
     if stored is None:
         return layer.given() | {"table": None, "fingerprint": {"digest": digest}}
     options = {key: value for key, value in layer.given().items() if key not in _READING_KEYS}
-    loaded = {"loaded": True, "file": layer.label.strip('"'), "fingerprint": {"digest": digest, "rows": stored.rows}}
+    loaded = {
+        "loaded": True,
+        "file": layer.label.strip('"'),
+        "fingerprint": {"digest": digest, stored.kind: stored.rows},
+    }
     return options | stored.options | loaded

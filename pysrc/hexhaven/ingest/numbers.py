@@ -10,19 +10,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-_BLANKS = {"", "-", "--", "—", "ー", ".", "..", "...", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_BLANKS = {
+    *("", "-", "--", "—", "ー", ".", "..", "...", ":", "x", "?", "*", "***", "na", "n/a", "n.a.", "#n/a", "nan"),
+    *("null", "none", "\\n", "nd", "n.d.", "n/d", "s/d", "k.a."),
+}
 _SIGNS = str.maketrans("−–’′”٫٬", "--''\".,", "\u200b\u200e\u200f\ufeff")
+_OTHER_DIGITS = re.compile(r"[^\D0-9]")
 _FOOT_M = 0.3048
 # Only these are read. An unknown one may be a multiplier, and dropping it would change the number.
-_UNITS = {
+_COUNTS = {
     **dict.fromkeys(("", "人", "名", "명", "people", "person", "persons", "personas", "personnes", "personen"), 1.0),
     **dict.fromkeys(("pers", "pax", "hab", "orang", "jiwa", "kişi", "beds", "places", "plazas"), 1.0),
+    **dict.fromkeys(("千", "千人", "천명", "thousand", "thousands", "milliers", "tsd", "ribu", "тыс"), 1e3),
+    **dict.fromkeys(("万", "万人", "萬", "萬人", "만", "만명"), 1e4),
+    **dict.fromkeys(("million", "millions"), 1e6),
+}
+_UNITS = {
+    **_COUNTS,
     **dict.fromkeys(("m", "metres", "meters", "米", "公尺", "m2", "sqm", "平方米", "平方公尺", "m/s", "g"), 1.0),
     **dict.fromkeys(("$", "€", "£", "¥", "usd", "eur", "円", "元", "원"), 1.0),
     **dict.fromkeys(("ft", "feet", "'"), _FOOT_M),
-    **dict.fromkeys(("千", "千人"), 1e3),
-    **dict.fromkeys(("万", "万人", "萬", "萬人", "만", "만명", "ha"), 1e4),
+    **dict.fromkeys(("ft2", "sq ft"), _FOOT_M**2),
+    "ha": 1e4,
+    "km2": 1e6,
 }
+_REMARK = re.compile(r".*[(\[](?:(?:in|en) |(?:unit|[单単單]位|단위) ?: ?)?(.+?)\.?[)\]]")
+_THOUSANDS = re.compile(r"(x ?1|1|')?[ .,]?000s?|miles|(thousands?|miles|milliers|ribu|тыс)\.? .+")
 _WRITTEN = re.compile(r"[$€£¥]? ?([+-]?)[$€£¥]?([.,]?\d(?:[\d.,' _]*\d)?)\.?(e[+-]?\d+)? ?(.*?)\.?")
 _GROUPED = re.compile(r"\d*|[1-9]\d{0,2}(?:_\d{2,3})*_\d{3}")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -42,6 +55,7 @@ class Ambiguous(ValueError):
 
 def _tidy(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_SIGNS).casefold().split()).removeprefix("'")
+    text = _OTHER_DIGITS.sub(lambda digit: str(int(digit[0])), text)
     # Some ledgers put the minus sign last.
     return "-" + text[:-1] if text.endswith("-") and text[:1].isdigit() else text
 
@@ -60,6 +74,19 @@ def looks_numeric(text: str) -> bool:
     return _split(text) is not None
 
 
+def heading_unit(heading: str, counts: bool) -> str | None:
+    """The unit in a heading such as "Population (thousands)" or "面積(ha)", if it changes the numbers."""
+    if (remark := _REMARK.fullmatch(_tidy(heading))) is None:
+        return None
+    unit = "thousands" if counts and _THOUSANDS.fullmatch(remark[1]) else remark[1]
+    return unit if (_COUNTS if counts else _UNITS).get(unit, 1) != 1 else None
+
+
+def scale(unit: str | None) -> float:
+    """What takes a unit to people, metres or square metres."""
+    return _UNITS.get(_tidy(unit or ""), math.nan)
+
+
 def _own_mark(digits: str) -> str | None:
     """The decimal mark that a number's form proves. 1234 has none, and 1,234 reads either way."""
     marks = [mark for mark in digits if mark in ".,"]
@@ -68,21 +95,21 @@ def _own_mark(digits: str) -> str | None:
     return marks[-1] if marks.count(marks[-1]) == 1 else _OTHER_MARK[marks[-1]]
 
 
-def number(text: str, decimal: str = ".", unit: str | None = None) -> float:
+def number(text: str, decimal: str = ".", unit: str | None = None, counts: bool = False) -> float:
     """The value of "2,054人" or "1 234,5 m", or NaN.
 
     `decimal` settles only what reads either way. `unit` is that of the column's bare numbers, and of the result.
+    In a column that `counts` people, an area or a length is no figure.
     """
     written = _split(text)
-    if written is None:
+    if written is None or (counts and written[4] not in _COUNTS):
         return math.nan
     sign, digits, exponent, own_unit = written.groups("")
     whole, _, fraction = digits.partition(_own_mark(digits) or decimal)
     whole = re.sub(r"[.,' ]", "_", whole)
     if not _GROUPED.fullmatch(whole) or not (fraction or "0").isdecimal():
         return math.nan
-    scale = _UNITS[own_unit] / _UNITS.get(_tidy(unit or ""), math.nan) if own_unit else 1
-    return float(f"{sign}{whole or 0}.{fraction}{exponent}") * scale
+    return float(f"{sign}{whole or 0}.{fraction}{exponent}") * (_UNITS[own_unit] / scale(unit) if own_unit else 1)
 
 
 def _digits(texts: Iterable[str]) -> list[str]:
@@ -106,7 +133,8 @@ def decimal_mark(texts: list[str], counts: bool, elsewhere: set[str]) -> str:
     if len(proved) == 1 and not outvoted:
         return min(proved)
     if not proved and all(other[-4] == mark for other in either):
-        if counts and (len(either) < len(digits) or (mark == "," and "," not in elsewhere)):
+        # A program writes 0 so among fractions too.
+        if counts and (len(either) < len(digits) - digits.count("0") or (mark == "," and "," not in elsewhere)):
             return _OTHER_MARK[mark]
         if not counts and len(elsewhere) == 1:
             return min(elsewhere)

@@ -69,7 +69,9 @@ def open_dataset(source: Source) -> Dataset:
             f"{source.label} is not a kind of table or vector file that Hexhaven reads",
             hint=f"It reads {', '.join(_READERS)}, zipped too. An .osm.pbf goes under [osm].",
         )
-    return reader(source, path, member)
+    # The key `layer` has done its work if it chose a workbook in an archive.
+    spent = member and len(files.data_members(path)) > 1 and reader is tables.workbook
+    return reader(source.model_copy(update={"layer": None}) if spent else source, path, member)
 
 
 class Records:
@@ -169,12 +171,15 @@ class Records:
         return possible
 
     def _numbers(self, n: int, columns: list[pa.Array], key: str = "") -> Floats:
-        column = columns[n]
+        """In the unit that the study file gives, or else in the standard one, whatever the heading's is."""
+        column, counts, unit = columns[n], self.source.counts_people(key), self.source.unit_of(key)
+        stated = (numbers.heading_unit(heading, counts) for heading in self.dataset.headings[n])
+        headed = next(filter(None, stated), None) if unit is None and (counts or self.source.converts(key)) else None
         values = numbers.plain(column)
-        if values is not None and (column.type != pa.string() or self._point_is_decimal(column, key)):
-            return np.where(np.isfinite(values), values, np.nan)
-        mark = self.source.decimal or self._mark(n, columns, self.source.counts_people(key))
-        return _each(column, partial(numbers.number, decimal=mark, unit=self.source.unit_of(key)))
+        if values is None or (column.type == pa.string() and not self._point_is_decimal(column, key)):
+            mark = self.source.decimal or self._mark(n, columns, counts and not headed)
+            values = _each(column, partial(numbers.number, decimal=mark, unit=unit or headed, counts=counts))
+        return np.where(np.isfinite(values), values, np.nan) * numbers.scale(headed)
 
     def _point_is_decimal(self, column: pa.Array, key: str) -> bool:
         """The quick answer, for a column of plain numbers. Whole people get a closer look."""

@@ -85,6 +85,10 @@ class Source(Spec):
     def counts_people(self, key: str) -> bool:
         return key in self.count_keys
 
+    def converts(self, key: str) -> bool:
+        """Whether a key's numbers are a measure with a standard unit."""
+        return False
+
     def unit_of(self, key: str) -> str | None:
         """The unit of the bare numbers in a key's column, if it is not the standard one."""
         return self.given().get("unit")

@@ -30,6 +30,7 @@ class Stored:
     rows: int = 0
     issues: list[Issue] = field(default_factory=list)
     options: dict[str, str | int] = field(default_factory=dict)  # the columns or bands that keys now name
+    kind: str = "rows"
 
 
 class RowWriter:
@@ -85,7 +86,7 @@ def tiles(
     # The raster type has no binary input for COPY to use. A raw cursor leaves a % in the table's name alone.
     cursor = psycopg.RawCursor(connection)
     insert = SQL("INSERT INTO {} (source_row, rast) VALUES ($1, ST_RastFromWKB($2))").format(table)
-    stored = Stored()
+    stored = Stored(kind="tiles")
     for stored.rows, tile in enumerate(rasters, 1):
         cursor.execute(insert, (stored.rows, tile), prepare=True)
         progress(f"{stored.rows:,} tiles", 0, 0)

@@ -8,9 +8,10 @@ import psycopg
 @dataclass(frozen=True)
 class LoadedLayer:
     role: str
-    sources: list[str]  # file names, or the user's own tables
-    rows: int | None  # rows or raster tiles taken from files, before `where` and cleaning
     changed: bool  # by this load
+    sources: list[str]  # file names, or the user's own tables
+    rows: int | None  # taken from files, before `where` and cleaning
+    raster: bool
     issues: dict[str, int]  # rows of hexhaven.data_issues, by action
     coverage: float | None  # the share of the study's area that the layer speaks for
 
@@ -25,7 +26,7 @@ class Loaded:
         """A table to print."""
         table = [("Layer", "Rows", "Covers", "Issues")]
         for layer in self.layers:
-            rows = "" if layer.rows is None else f"{layer.rows:,}"
+            rows = "raster" if layer.raster else "" if layer.rows is None else f"{layer.rows:,}"
             # Rounded down, so that 100% means all of it.
             coverage = "" if layer.coverage is None else f"{int(layer.coverage * 100 + 1e-4)}%"
             table.append((layer.role, rows, coverage, ", ".join(f"{n:,} {what}" for what, n in layer.issues.items())))
@@ -41,18 +42,19 @@ def of(connection: psycopg.Connection, study: str, changed: set[str]) -> Loaded:
     """`changed` holds the roles that the load touched."""
     found = connection.execute(
         """
-        SELECT role, sources, rows,
+        SELECT role, sources, rows, raster,
             (SELECT coalesce(json_object_agg(action, n ORDER BY action), '{}') FROM (
                 SELECT action, count(*) AS n FROM hexhaven.data_issues AS i
                 WHERE i.study = l.study AND i.role = l.role GROUP BY action) AS counted),
             (SELECT share FROM hexhaven.layer_coverage AS c WHERE c.study = l.study AND c.role = l.role)
         FROM (
             SELECT study, role, array_agg(coalesce(options ->> 'file', source) ORDER BY id) AS sources, min(id) AS id,
-                sum((options #>> '{fingerprint,rows}')::bigint)::bigint AS rows
+                sum((options #>> '{fingerprint,rows}')::bigint)::bigint AS rows,
+                bool_or(options -> 'fingerprint' ? 'tiles') IS TRUE AS raster
             FROM hexhaven.layers WHERE study = %s GROUP BY study, role) AS l
         ORDER BY role <> 'districts', id
         """,
         (study,),
     )
-    layers = [LoadedLayer(role, sources, rows, role in changed, *rest) for role, sources, rows, *rest in found]
+    layers = [LoadedLayer(role, role in changed, *rest) for role, *rest in found]
     return Loaded(study, layers, bool(changed))

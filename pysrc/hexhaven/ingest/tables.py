@@ -146,9 +146,9 @@ def _header_rows(sample: list[Row], source: Source) -> tuple[int, int, int]:
     """The first header row, the main one, and the first row below them all."""
     named = _named(sample, source)
     widest = max(map(_filled, sample))
-    # A title may be one of the names, as "Population" is, but it stands alone.
+    # A title may be one of the names, as "Population" is, but it stands alone in the first column.
     ranks = [
-        (count if _filled(row) > 1 else 0, 2 * _filled(row) > widest) for count, row in zip(named, sample, strict=True)
+        (count if _filled(row[1:]) else 0, 2 * _filled(row) > widest) for count, row in zip(named, sample, strict=True)
     ]
     first = main = ranks.index(max(ranks))
     while first > 0 and main - first < _MAX_HEADER_ROWS - 1 and _filled(sample[first - 1]) > 1:
@@ -209,7 +209,7 @@ def _dataset(source: Source, read: Callable[[], Iterator[pa.ListArray]]) -> Data
     headings = _headings(sample[first:end], main - first)
 
     def batches(region: Region | None) -> Iterator[Raw]:
-        issues = [Issue(n + 1, "left out", "a second header row") for n in range(main + 1, end)]
+        issues = [Issue(n + 1, "left out", "a second header row", harmless=True) for n in range(main + 1, end)]
         done = 0
         for cells in read():
             raw = _raw(cells[max(end - done, 0) :], max(end, done) + 1, len(headings))
@@ -235,7 +235,7 @@ def _raw(cells: pa.ListArray, start: int, width: int) -> Raw:
         text = "".join(cells[n].as_py()).strip()
         if _NOTE.match(text) or (len(text.encode()) > _SENTENCE_BYTES and not _SHAPE.match(text)):
             keep[n] = False
-            issues.append(Issue(start + int(n), "left out", f'a note, not a record: "{text[:60]}"'))
+            issues.append(Issue(start + int(n), "left out", f'a note, not a record: "{text[:60]}"', harmless=True))
     begins, ends = offsets[:-1][keep], offsets[1:][keep]
     used = np.append(used, np.zeros(width, bool))
     columns = [texts.take(pa.array(begins + n, mask=(begins + n >= ends) | ~used[begins + n])) for n in range(width)]

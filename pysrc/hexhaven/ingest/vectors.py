@@ -56,9 +56,10 @@ def through_gdal(source: Source, path: Path, member: str | None) -> Dataset:
         chose_member = member is not None and len(names) == 1
         options["layer"] = files.choose_layer(path, names, None if chose_member else source.layer)
         info = pyogrio.read_info(address, **options)
-    if is_shapefile and info["encoding"] != "UTF-8":
-        # With no .cpg the readers would take the text for Latin-1, which turns any other script into nonsense.
-        options["encoding"] = source.encoding or "utf-8"
+        if is_shapefile and not source.encoding and info["encoding"] != "UTF-8":
+            # With no .cpg the readers would take the text for Latin-1, which turns any other script into nonsense.
+            options["encoding"] = "utf-8"
+            info = pyogrio.read_info(address, **options)
     if not info["features"]:
         raise BadData(f"{source.label} has no rows", hint="Export it again, or leave it out.")
     fields = [str(name) for name in info["fields"]]

@@ -23,7 +23,10 @@ def install(connection: psycopg.Connection, digest: str) -> None:
 
 
 def require(connection: psycopg.Connection) -> None:
-    """Refuse a database that lacks this version of the extension, and put its functions on the search path."""
+    """Refuse a database that lacks this version of the extension, and leave only the extensions on the search path.
+
+    The usual path has "$user" on it, where a study's owner could put a function that takes back the caller's rights.
+    """
     found = connection.execute("SELECT extversion FROM pg_extension WHERE extname = 'hexhaven'").fetchone()
     if found != (__version__,):
         has = f"version {found[0]} of the hexhaven extension" if found else "no hexhaven extension"
@@ -33,8 +36,7 @@ def require(connection: psycopg.Connection) -> None:
         )
     connection.execute(
         """
-        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', ') || ', '
-                                         || coalesce(nullif(current_setting('search_path'), ''), '""'), false)
+        SELECT set_config('search_path', string_agg(DISTINCT extnamespace::regnamespace::text, ', '), false)
         FROM pg_extension WHERE extname IN ('hexhaven', 'postgis', 'postgis_raster', 'h3', 'h3_postgis')
         """
     )

@@ -14,7 +14,6 @@ from psycopg.types.json import Jsonb
 
 from hexhaven.cli.session import Session, explained
 from hexhaven.errors import HexhavenError, NotFound, suggest
-from hexhaven.ingest.access import use_extensions_only
 from hexhaven.ingest.event_loading import call
 from hexhaven.quake.shaking import bulletins, equations, rupture, untrusted
 from hexhaven.quake.shaking.bulletins import Bulletin
@@ -65,7 +64,6 @@ class Watcher:
 
     def poll(self, session: Session) -> int:
         """Deal with every message in the feed, and return how many things went wrong. Each is tried again next time."""
-        use_extensions_only(session.connection, local=False)
         look = _Look(self, session)
         if look.rows("SELECT pg_try_advisory_lock(hashtextextended(current_user || ' watch', 0))") != [(True,)]:
             session.say("Another watch of this role is at work, so this one backs off")

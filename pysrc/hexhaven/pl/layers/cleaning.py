@@ -8,7 +8,9 @@ from hexhaven.pl import db, issues
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
 
-_ROAD_RANK = "array_position(ARRAY['expressway', 'main', 'secondary', 'branch'], class)"
+ROAD_RANK = "array_position(ARRAY['expressway', 'main', 'secondary', 'branch'], class)"
+ROAD_LEVEL = "bridge, tunnel, walkable, class IS NULL"
+
 _FINDINGS = "pg_temp.hexhaven_findings"
 
 
@@ -111,7 +113,7 @@ def _numbered(source: Source, rows: str) -> str:
     """The rows, with each one's number among its copies, and the `first` of them."""
     same, order = "record", "address"
     if source.layer.role == "roads":
-        same, order = "bridge, tunnel, walkable, class IS NULL", f"{_ROAD_RANK}, address, value"
+        same, order = ROAD_LEVEL, f"{ROAD_RANK}, address, value"
     return f"""
         SELECT *, row_number() OVER copies AS copy, first_value(source_row) OVER copies AS first
         FROM (SELECT *, {_place(source, "found")} AS place FROM ({rows}) AS s OFFSET 0) AS s

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hexhaven.pl import db, districts, issues
-from hexhaven.pl.layers import catalog, cleaning, placing
+from hexhaven.pl.layers import catalog, overlaps, placing
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
 
@@ -45,6 +45,7 @@ def build(study: Study) -> None:
 
 def _gather(study: Study, source: Source) -> None:
     """A shelter given as an outline is its own site."""
+    rows = overlaps.kept(source, ", address, source_row, name, capacity, area_m2, usable, district, labels")
     db.run(
         f"""
         CREATE TABLE {_FOUND} AS
@@ -52,7 +53,7 @@ def _gather(study: Study, source: Source) -> None:
             coalesce(area_m2, nullif(hexhaven._km2(geom), 0) * 1e6) AS area_m2, spot AS geom,
             CASE WHEN ST_Dimension(geom) = 2 THEN spot END AS site_geom, NULL::text AS site, district, labels,
             district_id, district_id IS NOT NULL OR {placing.near(study, "spot", source.role.margin_km)} AS near
-        FROM ({cleaning.kept(source)}) AS s, ST_PointOnSurface(geom) AS spot, LATERAL (
+        FROM ({rows}) AS s, ST_PointOnSurface(geom) AS spot, LATERAL (
             SELECT min(district_id) AS district_id FROM {study.relation("districts")} AS d
             WHERE ST_Intersects(d.geom, spot)
         ) AS d;

@@ -5,7 +5,7 @@ from functools import partial
 
 from hexhaven.errors import BadData, InUse, InvalidArgument
 from hexhaven.pl import db
-from hexhaven.pl.layers import catalog, cleaning, joining
+from hexhaven.pl.layers import catalog, joining, overlaps
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
@@ -32,6 +32,7 @@ def publish(study: Study, role: str) -> None:
         _drop(study, name)
     if not sources:
         return
+    overlaps.find(study, sources)
     if not all(reads(study, layer) for layer in layers):
         db.run("UPDATE hexhaven._relations SET body = NULL WHERE study = $1 AND name = $2", study.name, name)
     body = "\nUNION ALL\n".join(reader(study, source)("true") for source in sources)
@@ -74,9 +75,9 @@ def _drop(study: Study, name: str) -> None:
 
 def _vector(study: Study, source: Source, among: str) -> str:
     usual = [field.name for field in source.role.fields if field.key != "district"]
-    rows = joining.joined(study, source) if source.shape == "table" else cleaning.kept(source, among)
-    columns = ", ".join(["geom::geometry(Geometry, 4326)", *_COLUMNS.get(source.layer.role, usual)])
-    return f"SELECT {columns} FROM ({rows}) AS s"
+    columns = "".join(f", {name}" for name in _COLUMNS.get(source.layer.role, usual))
+    rows = joining.joined(study, source) if source.shape == "table" else overlaps.kept(source, columns, among)
+    return f"SELECT geom::geometry(Geometry, 4326){columns} FROM ({rows}) AS s"
 
 
 def _raster(source: Source) -> str:

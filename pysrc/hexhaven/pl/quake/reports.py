@@ -61,7 +61,7 @@ def withdraw(study: Study, event: Event, district: str, outcome: str) -> None:
 @events.changes
 def add_table(study: Study, event: Event, source: str, columns: str, final: bool, origin: str | None) -> int:
     require(source=source, columns=columns, final=final)
-    given = _read(study, source, db.from_json(columns))
+    given = _read(study, event, source, db.from_json(columns))
     listed: dict[str, dict[str, Report]] = {}
     for row in db.rows(
         """
@@ -85,7 +85,7 @@ def add_table(study: Study, event: Event, source: str, columns: str, final: bool
     return changed
 
 
-def _read(study: Study, source: str, columns: object) -> dict[str, dict[str, float]]:
+def _read(study: Study, event: Event, source: str, columns: object) -> dict[str, dict[str, float]]:
     """Each outcome's counts, by district."""
     if not (
         isinstance(columns, dict)
@@ -109,11 +109,11 @@ def _read(study: Study, source: str, columns: object) -> dict[str, dict[str, flo
     fields = ", ".join(f"nullif(btrim({db.ident(columns[key])}::text), '')" for key in outcomes)
     rows = db.rows(f"SELECT {db.ident(columns['district'])}::text AS key, ARRAY[{fields}] AS counts FROM {source}")
     rows = [row for row in rows if any(row["counts"])]
-    ids = _district_ids(study, [row["key"] or "" for row in rows])
+    ids = _joined(study, event, [row["key"] or "" for row in rows])
     found: dict[str, dict[str, float]] = {outcome: {} for outcome in outcomes}
     for district_id, row in zip(ids, rows, strict=True):
         for outcome, text in zip(outcomes, row["counts"], strict=True):
-            if text is None:
+            if text is None or district_id is None:
                 continue
             count = _count(text, row["key"])
             if found[outcome].setdefault(district_id, count) != count:
@@ -122,6 +122,21 @@ def _read(study: Study, source: str, columns: object) -> dict[str, dict[str, flo
                     hint="Keep one row a district: sum the parts, or keep the newest.",
                 )
     return found
+
+
+def _joined(study: Study, event: Event, keys: list[str]) -> list[str | None]:
+    """Each row's district. Totals and rows that match none are listed, unless no row matches, which is an error."""
+    matches = districts.match(study, keys)
+    lost = {key: str(match.reason) for key, match in zip(keys, matches, strict=True) if match.district_id is None}
+    if lost.keys() == set(keys):
+        _district_ids(study, keys)
+    query = "SELECT unnest($1::text[]), 'left out', unnest($2::text[]), NULL"
+    if issues.record(study, "reports", "join", query, list(lost), list(lost.values()), source=event.name):
+        db.warning(
+            f"left out of the reports: {'; '.join(list(lost.values())[:5])}",
+            hint="hexhaven.data_issues lists them all.",
+        )
+    return [match.district_id for match in matches]
 
 
 def _count(value: str | float, district: str) -> float:

@@ -1,0 +1,126 @@
+"""What a layer would count twice: a record that two of its sources have, and a stretch that two roads share.
+
+No source is changed for this, since the other one may be removed. A new overlap waits for the next refresh.
+"""
+
+import numpy as np
+
+from hexhaven.pl import db, issues
+from hexhaven.pl.layers import cleaning
+from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.studies import Study
+
+# The sources of the other roles are added up, or averaged, or have no count to get wrong.
+_COUNTED = ("roads", "buildings", "pois", "shelters", "candidates")
+_FOUND = "pg_temp.hexhaven_overlaps"
+_BATCH_ROWS = 50_000
+_ODD = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
+
+
+def kept(source: Source, columns: str, among: str = "true") -> str:
+    """`geom` and some other columns of the source's clean rows, without what the layer has already."""
+    rows, listed = f"({cleaning.kept(source, among)}) AS s", f"hexhaven._overlapping({source.layer.id}) AS o"
+    trimmed = db.value(f"SELECT bool_or(remainder IS NOT NULL) FROM {listed}")
+    same = f"o.place && geom AND o.place = geom AND o.fields = {_fields(source)}"
+    query = f"SELECT geom{columns} FROM {rows}"
+    if trimmed is not None:
+        query += f" WHERE NOT EXISTS (SELECT FROM {listed} WHERE {same})"
+    if trimmed:
+        query += f" UNION ALL SELECT remainder{columns} FROM {rows} JOIN {listed} ON {same} AND remainder IS NOT NULL"
+    return query
+
+
+def find(study: Study, sources: list[Source]) -> None:
+    """Note and list the overlaps among a role's sources. The oldest source keeps a record."""
+    if (role := sources[0].layer.role) not in _COUNTED:
+        return
+    for source in sources:
+        db.run("DELETE FROM hexhaven._overlaps WHERE layer_id = $1", source.layer.id)
+    db.run(f"CREATE TABLE {_FOUND} (layer_id int, source_row text, place geometry, fields text, remainder geometry)")
+    if role == "roads":
+        _find_stretches(sources)
+    else:
+        for n, source in enumerate(sources[1:], 1):
+            _find_records(source, sources[:n])
+    db.run(
+        f"INSERT INTO hexhaven._overlaps SELECT DISTINCT $1, layer_id, place, fields, remainder FROM {_FOUND}",
+        study.name,
+    )
+    twin = "runs along other roads all the way" if role == "roads" else "is in an earlier source of the layer too"
+    query = f"""
+        SELECT source_row, CASE WHEN remainder IS NULL THEN 'left out' ELSE 'repaired' END,
+            CASE WHEN remainder IS NULL THEN 'is a duplicate: it {twin}'
+                ELSE format('has %s m that is drawn twice, and counts once',
+                    round(ST_Length(place::geography) - ST_Length(remainder::geography))) END, place
+        FROM {_FOUND} WHERE layer_id = $1"""
+    for source in sources:
+        issues.record(study, role, "overlaps", query, source.layer.id, source=source.name)
+    db.run(f"DROP TABLE {_FOUND}")
+
+
+def _fields(source: Source) -> str:
+    names = (field.name for field in source.role.fields if field.key != "district")
+    return f'ROW({", ".join(names)})::text COLLATE "C"'
+
+
+def _rows(source: Source, more: str = "") -> str:
+    return f"""
+        SELECT {source.layer.id} AS layer_id, source_row, geom, {_fields(source)} AS fields{more}
+        FROM ({cleaning.kept(source)}) AS s"""
+
+
+def _find_records(source: Source, earlier: list[Source]) -> None:
+    # Sources mostly lie side by side, so few of the earlier rows are in this one's box.
+    box = f"(SELECT ST_SetSRID(ST_Extent(geom), 4326) FROM ({cleaning.kept(source)}) AS s)"
+    known = f"SELECT geom, fields FROM ({' UNION ALL '.join(map(_rows, earlier))}) AS s WHERE geom && {box}"
+    db.run(
+        f"""
+        WITH known AS MATERIALIZED ({known})
+        INSERT INTO {_FOUND} SELECT * FROM ({_rows(source)}) AS s WHERE (geom, fields) IN (SELECT * FROM known)
+        """
+    )
+
+
+def _find_stretches(sources: list[Source]) -> None:
+    """Of the roads on one level that join the same two vertices, the one of the highest class keeps that segment."""
+    more = f", ROW({cleaning.ROAD_LEVEL}) AS level, {cleaning.ROAD_RANK} AS rank, address"
+    roads = " UNION ALL ".join(_rows(source, more) for source in sources)
+    if not len(suspects := _sharing(roads)):
+        return
+    db.run(
+        f"""
+        WITH road AS MATERIALIZED (
+            SELECT row_number() OVER (ORDER BY rank, layer_id, address, fields, geom) AS n,
+                layer_id, source_row, geom, fields, level::text
+            FROM ({roads}) AS s WHERE geometry_hash(geom) IN (SELECT unnest($1::integer[]))
+        ), segment AS (
+            SELECT n, path, part.geom,
+                row_number() OVER (PARTITION BY least(part.geom, ST_Reverse(part.geom)), level ORDER BY n, path) AS copy
+            FROM road, ST_DumpSegments(road.geom) AS part WHERE ST_Length(part.geom) > 0
+        )
+        INSERT INTO {_FOUND} SELECT layer_id, source_row, geom, fields, remainder FROM road JOIN (
+            SELECT n, ST_LineMerge(ST_Collect(geom ORDER BY path) FILTER (WHERE copy = 1)) AS remainder
+            FROM segment GROUP BY n HAVING max(copy) > 1
+        ) AS trimmed USING (n)
+        """,
+        suspects,
+    )
+
+
+def _sharing(roads: str) -> np.ndarray:
+    """The hashes of the lines that may share a segment. Sorting all the segments in SQL takes ten times as long."""
+    from hexhaven.zonal import wkb
+
+    segments, lines = [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
+    query = f"SELECT ST_AsBinary(geom, 'NDR') AS wkb, geometry_hash(geom) AS hash FROM ({roads}) AS s"
+    for batch in db.batches(query, size=_BATCH_ROWS):
+        points, starts, rows, _ = wkb.parse(row["wkb"] for row in batch)
+        bits = points.view(np.uint64) * _ODD
+        vertex = ((bits ^ (bits >> np.uint64(29))) * _ODD).sum(axis=1)
+        path = np.repeat(np.arange(len(rows)), np.diff(starts))
+        joined = (path[1:] == path[:-1]) & (vertex[1:] != vertex[:-1])
+        segments.append((vertex[1:] + vertex[:-1])[joined])
+        lines.append(np.array([row["hash"] for row in batch], np.int32)[rows[path[1:][joined]]])
+    found = np.concatenate(segments)
+    ordered = np.sort(found)
+    return np.unique(np.concatenate(lines)[np.isin(found, ordered[1:][ordered[1:] == ordered[:-1]])])

@@ -83,16 +83,20 @@ def test_a_cell_is_taken_in_every_form_that_the_score_takes(trained):
 
 
 def test_a_what_if_gives_the_score_that_the_change_would_bring(trained):
-    cell = trained.value(f"SELECT {BEST_CELL}::bigint")
-    changes = '{"poi_school_per_km2": 0, "poi_evacuation_per_km2": 0, "school_km": 0.6, "slope_deg": null}'
-    imagined = trained.value("SELECT shelter_what_if(%s, %s)", cell, changes)
-    assert imagined < trained.value("SELECT shelter_score(%s)", cell)
+    cell, before, imagined = trained.row(
+        """
+        SELECT id, shelter_score(id), shelter_what_if(id, jsonb_build_object('poi_evacuation_per_km2', 2 / area_km2))
+        FROM city.features JOIN city.cells USING (id) WHERE poi_evacuation_per_km2 = 0 ORDER BY 2 DESC LIMIT 1
+        """
+    )
     trained.execute(
-        "UPDATE city.features SET poi_school_per_km2 = 0, poi_evacuation_per_km2 = 0, school_km = 0.6, slope_deg = NULL"
-        " WHERE id = %s",
+        "INSERT INTO city.source_pois (source_row, class, geom)"
+        " SELECT -n, 'hospital', ST_Point(longitude + n * 1e-4, latitude, 4326)"
+        " FROM city.cells, generate_series(1, 2) AS n WHERE id = %s",
         [cell],
     )
-    trained.execute("SELECT hex_activate_model('city', 'shelter', 1)")
+    trained.execute("SELECT hex_refresh('city')")
+    assert imagined > before
     assert trained.value("SELECT shelter_score(%s)", cell) == pytest.approx(imagined, abs=1e-6)
 
 

@@ -19,7 +19,10 @@ places = st.tuples(st.floats(-180, 180), st.floats(-75, 75)) | st.sampled_from([
 
 
 def names(keys, resolution):
-    return [h3.latlng_to_cell(y, x, resolution) for x, y in lattice.anchors(keys, resolution)]
+    def locate(places):
+        return np.array([int(h3.latlng_to_cell(y, x, resolution), 16) for x, y in places], np.int64)
+
+    return [f"{cell:x}" for cell in lattice.cells(keys, resolution, locate)]
 
 
 def blob(place, resolution, seed):

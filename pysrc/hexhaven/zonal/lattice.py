@@ -2,14 +2,16 @@
 
 Seen from the Earth's centre, the cells on each face of H3's icosahedron are regular hexagons. So a cell is found by
 rounding, its sides are planes, and pentagons, poles and the 180th meridian are no special cases. A *key* packs a face
-and a hexagon's two axial coordinates. A cell on a face's edge has a key on each face; `anchors` lets H3 name them.
+and a hexagon's two axial coordinates. A cell on a face's edge has a key on each face; `cells` gives both its id.
 """
 
+from collections.abc import Callable
 from functools import cache
 from itertools import combinations
 
 import numpy as np
 
+from hexhaven.cells import FINEST
 from hexhaven.zonal import earth
 from hexhaven.zonal.earth import Floats, Integers
 
@@ -23,6 +25,9 @@ _FIRST_AZIMUTH = 5.619958268523939882
 _SPACING = (3 - np.sqrt(5)) / 2
 _ODD_RESOLUTION_TURN = np.arcsin(np.sqrt(3 / 28))
 _CORNERS = np.array([[1, 1, 0], [2, -1, 0], [1, -2, 0], [-1, -1, 0], [-2, 1, 0], [-1, 2, 0]]) / 3
+# The steps to a hexagon's neighbours, anticlockwise, and then none; and H3's digit for each, after 0 to 5 turns.
+_STEP_I, _STEP_J, _NO_STEP = np.array([1, 0, -1, -1, 0, 1, 0]), np.array([0, 1, 1, 0, -1, -1, 0]), 6
+_DIGITS = np.array([[*np.roll([4, 6, 2, 3, 1, 5], -turn), 0] for turn in range(6)])
 
 
 def _unit(directions: Floats) -> Floats:
@@ -77,10 +82,15 @@ def frames(resolution: int) -> Floats:
     return np.ascontiguousarray(np.linalg.inv(_bases(resolution)).mT)
 
 
+def _unpacked(keys: Integers) -> tuple[Integers, Integers, Integers]:
+    i, j = ((keys >> shift & 2 * AXIS_ORIGIN - 1) - AXIS_ORIGIN for shift in (AXIS_BITS, 0))
+    return keys >> 2 * AXIS_BITS, i, j
+
+
 def _centres(keys: Integers, resolution: int) -> tuple[Integers, Floats, Floats]:
     """Each key's face, its centre in that face's plane, and how far that is inside the face, in cells."""
-    face = keys >> 2 * AXIS_BITS
-    axial = (keys[:, None] >> [AXIS_BITS, 0] & 2 * AXIS_ORIGIN - 1) - AXIS_ORIGIN
+    face, i, j = _unpacked(keys)
+    axial = np.column_stack([i, j])
     centres, depth = np.empty((len(keys), 3)), np.empty(len(keys))
     for number in np.flatnonzero(np.bincount(face)):
         here = face == number
@@ -97,6 +107,36 @@ def anchors(keys: Integers, resolution: int) -> Floats:
     deepest = (corners @ SIDES[face[edge]].mT).min(axis=2).argmax(axis=1)
     centres[edge] = corners[np.arange(len(edge)), deepest]
     return earth.degrees(centres)
+
+
+def cells(keys: Integers, resolution: int, locate: Callable[[Floats], Integers]) -> Integers:
+    """Each key's H3 id. `locate` is H3's own function from rows of longitude and latitude, and is given only a few.
+
+    An id's digits are the steps from each ancestor to the next, all turned by some multiple of 60 degrees. That turn,
+    and the base cell, are the same for keys with the same face, first ancestor and first step.
+    """
+    face, i, j = _unpacked(keys)
+    steps, first_step = {}, np.full(len(keys), _NO_STEP)
+    for level in range(resolution, 0, -1):
+        # A parent's unit is (3, -1) of its children's at odd resolutions, and (2, 1) at even ones.
+        a, b, j_residue = (3, -1, 3) if level % 2 else (2, 1, 5)
+        steps[level] = step = np.argsort((_STEP_I + j_residue * _STEP_J) % 7)[(i + j_residue * j) % 7]
+        i, j = i - _STEP_I[step], j - _STEP_J[step]
+        i, j = ((a + b) * i + b * j) // 7, (a * j - b * i) // 7
+        first_step = np.where(step == _NO_STEP, first_step, step)
+    kind = ((face * 9 + i + 4) * 9 + j + 4) * 7 + first_step
+    examples = np.full(kind.max(initial=0) + 1, -1)
+    examples[kind] = np.arange(len(keys))
+    kind, examples = (np.cumsum(examples >= 0) - 1)[kind], examples[examples >= 0]
+    known = locate(anchors(keys[examples], resolution))
+    turns = np.zeros(len(known), np.int64)
+    for level, step in steps.items():
+        turned = np.argsort(_DIGITS[0])[known >> 3 * (FINEST - level) & 7] - step[examples]
+        turns = np.where(step[examples] == _NO_STEP, turns, turned % 6)
+    ids, turns = (known & ~((8**resolution - 1) << 3 * (FINEST - resolution)))[kind], turns[kind]
+    for level, step in steps.items():
+        ids |= _DIGITS.take(turns * 7 + step) << 3 * (FINEST - level)
+    return ids
 
 
 def areas_m2(keys: Integers, resolution: int) -> Floats:

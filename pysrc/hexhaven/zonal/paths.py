@@ -26,7 +26,8 @@ class Pieces(NamedTuple):
 
 def densify(points: Floats, starts: Integers, longest: float, *, close: bool = False) -> tuple[Floats, Integers]:
     """Paths with vertices added, so that no edge spans more than `longest` on any axis."""
-    edges = np.diff(points, axis=0, append=points[:1])
+    edges = np.empty_like(points)
+    np.subtract(points[1:], points[:-1], out=edges[:-1])
     edges[starts[1:] - 1] = points[starts[:-1]] - points[starts[1:] - 1] if close else 0
     if max(edges.max(initial=0), -edges.min(initial=0)) <= longest:
         return points, starts

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument
-from hexhaven.zonal import earth, pixels
+from hexhaven.zonal import earth, pixels, totals
 from hexhaven.zonal.earth import Floats
 
 _HEADER = struct.Struct("<BHH6diHH")
@@ -125,11 +125,13 @@ class Raster:
 
     def positions(self, degrees: Floats) -> Floats:
         """Longitudes and latitudes near the raster, as columns and rows."""
-        offsets = self.projection.from_degrees(degrees) - self.affine[2]
+        # Three cells meet at most vertices, and PROJ is slow.
+        same, firsts = totals.groups(*np.rint(degrees.T * 1e11).astype(np.int64, order="C"))
+        offsets = self.projection.from_degrees(degrees.take(firsts, axis=0)) - self.affine[2]
         if self._circumference:
             middle = self._border[:, 0].mean() - self.affine[2, 0]
             offsets[:, 0] -= self._circumference * np.rint((offsets[:, 0] - middle) / self._circumference)
-        return offsets @ np.linalg.inv(self.affine[:2])
+        return (offsets @ np.linalg.inv(self.affine[:2])).take(same, axis=0)
 
     @cached_property
     def _metric(self) -> Floats:

@@ -22,7 +22,7 @@ class Totals:
 
     def merged(self) -> "Totals":
         """With one row for each key and class."""
-        group, firsts = _groups(self.keys, self.classes)
+        group, firsts = groups(self.keys, self.classes)
         figures = {}
         for name, column in self.figures.items():
             combine, nothing = _EXTREMES.get(name, (np.add, 0.0))
@@ -36,8 +36,8 @@ def gathered(parts: Iterable[Totals]) -> Iterator[Totals]:
     held: list[Totals] = []
     count = 0
     for part in parts:
-        held.append(part)
-        count += len(part.keys)
+        held.append(part.merged())
+        count += len(held[-1].keys)
         if count > _MOST_HELD:
             held = [_joined(held)]
             count = len(held[0].keys)
@@ -57,13 +57,13 @@ def _joined(parts: list[Totals]) -> Totals:
 
 
 @njit("(i8[::1], i8[::1])", cache=True)
-def _groups(keys: Integers, classes: Integers) -> tuple[Integers, Integers]:
+def groups(keys: Integers, classes: Integers) -> tuple[Integers, Integers]:
     """Each row's group and each group's first row, by an open hash table: ten times as fast as sorting."""
     bits = 1
     while 1 << bits < 2 * len(keys):
         bits += 1
     table = np.zeros(1 << bits, np.int32)
-    groups, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+    numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
     count = 0
     for row in range(len(keys)):
         slot = (keys[row] + classes[row] * 0x2545F4914F6CDD1D) * 0x61C8864680B583EB >> 64 - bits & len(table) - 1
@@ -76,5 +76,5 @@ def _groups(keys: Integers, classes: Integers) -> tuple[Integers, Integers]:
             firsts[count] = row
             count += 1
             table[slot] = count
-        groups[row] = table[slot] - 1
-    return groups, firsts[:count]
+        numbers[row] = table[slot] - 1
+    return numbers, firsts[:count]

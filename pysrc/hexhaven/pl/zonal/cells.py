@@ -13,7 +13,7 @@ from hexhaven.pl import db, doorway, studies, tiles
 from hexhaven.pl.studies import Study
 from hexhaven.pl.zonal.sources import Classes, Source
 from hexhaven.zonal import earth, lattice, totals
-from hexhaven.zonal.earth import Integers
+from hexhaven.zonal.earth import Floats, Integers
 from hexhaven.zonal.shapes import Target
 from hexhaven.zonal.totals import Totals
 
@@ -117,14 +117,15 @@ class Cells:
 
     def ids(self, keys: Integers) -> Integers:
         """The cell of each key, or 0 if it is not the study's."""
-        unique, position = np.unique(keys, return_inverse=True)
-        cell = f"hexhaven._cell_at(point(x, y), {self.resolution})::bigint"
-        places = "(SELECT unnest($1::float8[]) AS x, unnest($2::float8[]) AS y) AS places"
-        longitudes, latitudes = np.round(lattice.anchors(unique, self.resolution).T, 2 + self.resolution // 2)
-        ids = db.arrays(f"SELECT {cell} AS id FROM {places}", longitudes, latitudes, columns={"id": "bigint"})["id"]
+        ids = lattice.cells(keys, self.resolution, self._locate)
         if self.study is not None and len(ids):
             ids[~np.isin(ids, self._ours(self.study, ids))] = 0
-        return ids[position]
+        return ids
+
+    def _locate(self, places: Floats) -> Integers:
+        cell = f"hexhaven._cell_at(point(x, y), {self.resolution})::bigint"
+        query = f"SELECT {cell} AS id FROM unnest($1::float8[], $2::float8[]) AS places (x, y)"
+        return db.arrays(query, *places.T, columns={"id": "bigint"})["id"]
 
     def _ours(self, study: Study, ids: Integers) -> Integers:
         """The study's cells in the tiles of these: a single range of ids could span a whole country."""

@@ -100,13 +100,14 @@ class Source:
         rows = [f"{self.place} AS g"]
         rows += [] if value is None else [f"{self.number(value)} AS value"]
         rows += [] if class_ is None else [f"{self.text(class_)} AS class"]
+        geom, fence = "g", ""
         moved = f"ST_Transform(ST_Segmentize(g, {longest_m})::geometry, 4326)"
-        if self.type == "geometry" and self.srid == 4326:
-            geom, fence = "g", ""
-        else:
-            own = "g" if self.type == "geometry" else moved
-            geom = f"CASE ST_SRID(g) WHEN 4326 THEN {own} WHEN 0 THEN CASE WHEN ST_IsEmpty(g::geometry) THEN g::geometry END"
-            geom, fence = f"{geom} ELSE {moved} END", "OFFSET 0"
+        if self.type == "geography":
+            geom = moved
+        elif self.srid != 4326:
+            # NULL stands for a geometry with no coordinate system.
+            geom = f"CASE WHEN ST_SRID(g) = 4326 OR ST_IsEmpty(g) THEN g WHEN ST_SRID(g) <> 0 THEN {moved} END"
+            fence = "OFFSET 0"
         others = "".join(f", {name}" for name, given in (("value", value), ("class", class_)) if given is not None)
         query = f"SELECT {', '.join(rows)} FROM {self.relation} WHERE {condition} {fence}"
         return Geometries(f"SELECT ST_AsBinary({geom}) AS wkb{others} FROM ({query}) AS s WHERE g IS NOT NULL", self)

@@ -45,6 +45,28 @@ CREATE OR REPLACE FUNCTION hexhaven._distance_figures(
     return distances.distance(source, study, ids, value, by_class, only_classes, within_m, column_name, tile)
 $$;
 
+-- A cursor whose rows can be aggregated a batch at a time, as PL/Python is slow to take them one by one.
+CREATE OR REPLACE FUNCTION hexhaven._open(query text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET cursor_tuple_fraction = 1 AS $$
+DECLARE
+    reading refcursor;
+BEGIN
+    OPEN reading NO SCROLL FOR EXECUTE query;
+    RETURN reading;
+END
+$$;
+
+-- Only a volatile function may fetch. The rows are still those that the cursor's snapshot sees.
+CREATE OR REPLACE FUNCTION hexhaven._fetch(reading refcursor, wanted bigint)
+RETURNS TABLE (wkb bytea, value float8, class text) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY EXECUTE format('FETCH %s FROM %I', wanted, reading);
+    IF NOT FOUND THEN
+        CLOSE reading;
+    END IF;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION hexhaven._unnest(figures hexhaven._figures)
 RETURNS TABLE (
     id bigint, class text, size float8, cell_m2 float8, valued float8, total float8, moment float8, moment2 float8,

@@ -31,6 +31,21 @@ COMMENT ON FUNCTION hex_slope_stats IS
 'The slope in degrees in each cell, from a raster of heights in metres: Horn''s method over ground distances, across '
 'tile edges and up to nodata. The columns are those of hex_raster_stats.';
 
+CREATE OR REPLACE FUNCTION hex_terrain_stats(
+    source regclass, resolution integer DEFAULT NULL, band integer DEFAULT 1, study text DEFAULT NULL,
+    column_name text DEFAULT NULL, tile h3index DEFAULT NULL
+) RETURNS TABLE (cell h3index, elevation_m float8, elevation_sd_m float8, slope_deg float8, slope_sd_deg float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT cell::bigint::h3index, min(mean) FILTER (WHERE class = 'elevation'),
+        min(sd) FILTER (WHERE class = 'elevation'), min(mean) FILTER (WHERE class = 'slope'),
+        min(sd) FILTER (WHERE class = 'slope')
+    FROM hexhaven._raster_stats(source, resolution, ARRAY[band], 'terrain', NULL, study, column_name, tile)
+    GROUP BY cell::bigint;
+END;
+COMMENT ON FUNCTION hex_terrain_stats IS
+'The mean and standard deviation of elevation and of slope in each cell, from one reading of a raster of heights.';
+
 CREATE OR REPLACE FUNCTION hex_ndvi_stats(
     source regclass, resolution integer DEFAULT NULL, red integer DEFAULT 1, nir integer DEFAULT 2,
     class text DEFAULT NULL, study text DEFAULT NULL, column_name text DEFAULT NULL, tile h3index DEFAULT NULL

@@ -7,7 +7,7 @@ Parameters are `$1`, `$2` and so on. A dict arrives as JSON text and a NumPy arr
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
@@ -110,10 +110,10 @@ def value(sql: str, *parameters: Any) -> Any:
     return None if first is None else next(iter(first.values()))
 
 
-def batches(sql: str, *parameters: Any, size: int | Callable[[], int]) -> Iterator[list[Row]]:
-    """The rows of a query, at most `size` at a time. A function is asked before each batch."""
+def batches(sql: str, *parameters: Any, size: int) -> Iterator[list[Row]]:
+    """The rows of a query, at most `size` at a time."""
     cursor = plpy.cursor(*_bind(sql, parameters))
-    while batch := cursor.fetch(size() if callable(size) else size)[:]:
+    while batch := cursor.fetch(size)[:]:
         yield batch
     cursor.close()
 

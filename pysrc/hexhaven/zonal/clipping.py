@@ -15,7 +15,7 @@ from hexhaven.zonal.wkb import HOLE, POINT, SHELL
 
 _CHUNK = 32_768
 # The steps to a hexagon's neighbours. The side towards each is where (2a + b) di + (a + 2b) dj = 1.
-_STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
+_STEPS = np.array([[1, 0], [-1, 0], [0, 1], [0, -1], [1, -1], [-1, 1]])
 _REACH = 2 / 3
 # Rounding leaves slivers of up to this width, in metres, where a polygon has a hole or only touches a cell.
 _NOISE_M = 1e-7
@@ -157,7 +157,8 @@ def cut_lines(
                     i, j = _nearest_centre((u + t * du) / (w + t * dw), (v + t * dv) / (w + t * dw))
                     while t < stop:
                         leave, step_i, step_j = stop, 0, 0
-                        for a, b in _STEPS:
+                        for direction in range(len(_STEPS) if second > first else 0):
+                            a, b = _STEPS[direction, 0], _STEPS[direction, 1]
                             offset = 1 + (2 * a + b) * i + (a + 2 * b) * j
                             rate = (2 * a + b) * du + (a + 2 * b) * dv - offset * dw
                             room = offset * w - (2 * a + b) * u - (a + 2 * b) * v
@@ -279,7 +280,8 @@ def cut_polygons(
                     depth += 2
                     continue
 
-                for a, b in _STEPS:
+                for direction in range(len(_STEPS)):
+                    a, b = _STEPS[direction, 0], _STEPS[direction, 1]
                     if free + 2 * (end - start) > len(work):
                         work = _with_room(work, free + 2 * (end - start))
                     limit = size + (2 * a + b) * i + (a + 2 * b) * j

@@ -14,9 +14,13 @@ DEGREE_M = 111_195.0
 
 def vectors(degrees: Floats) -> Floats:
     """Rows of longitude and latitude as unit vectors."""
-    longitude, latitude = np.radians(degrees[:, 0]), np.radians(degrees[:, 1])
-    across = np.cos(latitude)
-    return np.column_stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
+    # Two tangents of half-angles cost far less than two sines and two cosines.
+    u, v = np.tan(np.multiply(degrees.T, np.pi / 360, order="C"))
+    u2, v2 = u * u, v * v
+    found = np.empty((len(degrees), 3))
+    across = (1 - v2) / ((1 + v2) * (1 + u2))
+    found[:, 0], found[:, 1], found[:, 2] = across * (1 - u2), across * (u + u), (v + v) / (1 + v2)
+    return found
 
 
 def degrees(directions: Floats) -> Floats:

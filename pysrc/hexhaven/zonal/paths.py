@@ -51,7 +51,8 @@ class Paths:
     @classmethod
     def read(cls, geometries: Iterable[bytes]) -> "Paths":
         paths = cls(*wkb.parse(geometries))
-        if not (np.abs(paths.points[:, 0]).max(initial=0) <= 360 and np.abs(paths.points[:, 1]).max(initial=0) <= 90):
+        longitude, latitude = (np.abs(axis).max(initial=0) for axis in paths.points.T)
+        if not (longitude <= 360 and latitude <= 90):
             x, y = paths.points[(np.abs(paths.points) <= [360, 90]).all(axis=1).argmin()]
             raise BadData(
                 f"x = {x:g}, y = {y:g} is not a longitude and latitude",

@@ -69,6 +69,9 @@ def share_out(
     tiny = sizes[paths.rows] < _SMALLEST
     parts = [paths.only(~tiny), paths.only(tiny).centroids()]
     sizes = np.where(sizes < _SMALLEST, 1.0, sizes)
+    # The two halves of a bow tie may cancel, and pass for a point.
+    for pieces in target.cut(paths.only(tiny)):
+        _refuse_crossed(pieces, sizes, target.resolution)
 
     def cut() -> Iterator[Pieces]:
         for pieces in (pieces for part in parts for pieces in target.cut(part)):

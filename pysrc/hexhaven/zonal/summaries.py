@@ -1,6 +1,6 @@
 """Each cell's part of a raster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -16,14 +16,14 @@ MOST_CLASSES = 256
 
 
 def statistics(
-    window: Raster, target: Target, group: int = 0, *, slope: bool = False, zones: Paths | None = None
+    window: Raster, target: Target, grids: Mapping[int, Floats], zones: Paths | None = None
 ) -> Iterator[Totals]:
     """Figures: `size`, the area with data; `total`; `moment` and `moment2`, by area; `min` and `max`.
 
-    Their class is `group`; or with traced `zones`, cells are split between those, and it is the zone's row.
+    `grids` has arrays of the window's shape, by class number. With traced `zones`, cells are split between those, and
+    the zone's row is added to that number.
     """
-    values = window.slopes_deg() if slope else window.values
-    for rows, keys, found, to_ground in _cover(window, values, target, zones, 0):
+    for numbers, keys, found, to_ground in _cover(window, target, grids, zones, 0):
         figures = {
             "size": found[:, pixels.GROUND] * to_ground,
             "total": found[:, pixels.SUM],
@@ -32,7 +32,7 @@ def statistics(
             "min": found[:, pixels.MIN],
             "max": found[:, pixels.MAX],
         }
-        yield Totals(keys, rows + group, figures)
+        yield Totals(keys, numbers, figures)
 
 
 def class_areas(window: Raster, target: Target, number: Callable[[float], int]) -> Iterator[Totals]:
@@ -46,24 +46,27 @@ def class_areas(window: Raster, target: Target, number: Callable[[float], int]) 
         )
     numbers = np.array([number(value) for value in values.tolist()])
     coded = np.where(gaps, np.nan, np.searchsorted(values, window.values))
-    for _, keys, found, to_ground in _cover(window, coded, target, None, len(values)):
+    for _, keys, found, to_ground in _cover(window, target, {0: coded}, None, len(values)):
         piece, code = np.nonzero(found[:, pixels.CLASSES :])
         yield Totals(keys[piece], numbers[code], {"size": found[piece, pixels.CLASSES + code] * to_ground[piece]})
 
 
 def _cover(
-    window: Raster, values: Floats, target: Target, zones: Paths | None, classes: int
+    window: Raster, target: Target, grids: Mapping[int, Floats], zones: Paths | None, classes: int
 ) -> Iterator[tuple[Integers, Integers, Floats, Floats]]:
-    """For the pieces with data: zone, key, what `pixels.cover` found, and the factor that makes its areas exact."""
+    """For the pieces with data: class, key, what `pixels.cover` found, and the factor that makes its areas exact."""
     footprint = target.traced(Paths.ring(window.outline))
     fence = target.fence if zones is None else earth.fence(footprint.places)
     longest = lattice.longest_edge_m(target.resolution) / earth.MEAN_RADIUS_M
-    values, row_areas = np.ascontiguousarray(values), window.row_areas()
+    grids, row_areas = {number: np.ascontiguousarray(grid) for number, grid in grids.items()}, window.row_areas()
     for pieces in (zones or footprint).cut(target.resolution, fence, outlines=True):
-        if len(pieces.keys):
-            vertices, starts = densify(pieces.vertices, pieces.starts, longest, close=True)
-            found = pixels.cover(values, row_areas, window.positions(earth.degrees(vertices)), starts, classes)
+        if not len(pieces.keys):
+            continue
+        vertices, starts = densify(pieces.vertices, pieces.starts, longest, close=True)
+        corners = window.positions(earth.degrees(vertices))
+        for number, grid in grids.items():
+            found = pixels.cover(grid, row_areas, corners, starts, classes)
             some = found[:, pixels.PIXELS] > 0
             found = found[some]
             on_raster_m2 = pieces.sizes[some] * found[:, pixels.INSIDE] / found[:, pixels.AREA]
-            yield pieces.rows[some], pieces.keys[some], found, on_raster_m2 / found[:, pixels.GROUND_INSIDE]
+            yield pieces.rows[some] + number, pieces.keys[some], found, on_raster_m2 / found[:, pixels.GROUND_INSIDE]

@@ -9,7 +9,7 @@ from numba import njit
 from hexhaven.zonal.earth import Floats, Integers
 
 _MOST_HELD = 400_000
-_EXTREMES = {"min": (np.fmin, np.inf), "max": (np.fmax, -np.inf)}
+_EXTREMES = {"min": -1, "max": 1}
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,10 @@ class Totals:
     def merged(self) -> "Totals":
         """With one row for each key and class."""
         group, firsts = groups(self.keys, self.classes)
-        figures = {}
-        for name, column in self.figures.items():
-            combine, nothing = _EXTREMES.get(name, (np.add, 0.0))
-            figures[name] = np.full(len(firsts), nothing)
-            combine.at(figures[name], group, column)
+        figures = {
+            name: _combine(group, len(firsts), np.ascontiguousarray(column), _EXTREMES.get(name, 0))
+            for name, column in self.figures.items()
+        }
         return Totals(self.keys[firsts], self.classes[firsts], figures)
 
 
@@ -78,3 +77,15 @@ def groups(keys: Integers, classes: Integers) -> tuple[Integers, Integers]:
             table[slot] = count
         numbers[row] = table[slot] - 1
     return numbers, firsts[:count]
+
+
+@njit("(i8[::1], i8, f8[::1], i8)", cache=True)
+def _combine(group: Integers, count: int, column: Floats, extreme: int) -> Floats:
+    """Each group's sum, or with `extreme` its lowest (-1) or highest (1), which is infinite if all are NaN."""
+    found = np.full(count, -extreme * np.inf if extreme else 0.0)
+    for row in range(len(column)):
+        if not extreme:
+            found[group[row]] += column[row]
+        elif extreme * column[row] > extreme * found[group[row]]:
+            found[group[row]] = column[row]
+    return found

@@ -104,18 +104,14 @@ def _standard(study: Study, layer_of: Callable[[str], "_Layer"]) -> Iterator[Gro
         Feature("buildings_per_km2", f"{buildings.count('@.n')} / c.area_km2", "Buildings, by their centroids."),
         Feature("building_height_m", "@.height", "The mean of the heights that are known."),
     )
-    spread = "min(mean) AS mean, min(sd) AS sd"
+    terrain = "min(elevation_m) AS mean, min(elevation_sd_m) AS sd, min(slope_deg) AS slope, min(slope_sd_deg) AS rough"
     yield ground.group(
-        "elevation",
-        ground.call("hex_raster_stats", spread) if ground.raster else ground.means("NULL::float8 AS sd"),
+        "terrain",
+        ground.call("hex_terrain_stats", terrain) if ground.raster else ground.means(),
         Feature("elevation_m", "@.mean", "Mean elevation."),
-        Feature("elevation_sd_m", "@.sd", "Standard deviation of elevation, by area."),
-    )
-    yield ground.group(
-        "slope",
-        ground.call("hex_slope_stats", spread) if ground.raster else None,
-        Feature("slope_deg", "@.mean", "Mean slope."),
-        Feature("slope_sd_deg", "@.sd", "Standard deviation of slope, by area."),
+        Feature("elevation_sd_m", "@.sd" if ground.raster else "NULL", "Standard deviation of elevation, by area."),
+        Feature("slope_deg", "@.slope" if ground.raster else "NULL", "Mean slope."),
+        Feature("slope_sd_deg", "@.rough" if ground.raster else "NULL", "Standard deviation of slope, by area."),
     )
     yield _pois(study, pois)
     for role, name in ("faults", "fault_km"), ("rivers", "river_km"):
@@ -142,13 +138,14 @@ def _pois(study: Study, pois: "_Layer") -> Group:
     subclasses = sorted({row["subclass"] for row in mapped} - set(POI_CLASSES)) if pois.present else []
     counted = dict.fromkeys(POI_CLASSES, "class") | dict.fromkeys(subclasses, "subclass")
     near = _NEAR_POIS if pois.present else []
-    figures = [f"sum(count::float8) FILTER (WHERE {column} = '{name}') AS n_{name}" for name, column in counted.items()]
+    figures = [f"sum(count) FILTER (WHERE {column} = '{name}') AS n_{name}" for name, column in counted.items()]
     figures += [f"min(distance_m) FILTER (WHERE subclass = '{name}') AS m_{name}" for name in near]
     separator = ",\n            "
     rows = f"""
         SELECT cell::bigint AS id, {separator.join(figures)}
         FROM (
-            SELECT cell, (class::text[])[1] AS class, (class::text[])[2] AS subclass, count, NULL::float8 AS distance_m
+            SELECT cell, split_part(btrim(class, '{{}}'), ',', 1) AS class,
+                split_part(btrim(class, '{{}}'), ',', 2) AS subclass, count::float8, NULL::float8 AS distance_m
             FROM {pois.function("hex_point_stats", "class => 'class, subclass'")}
             UNION ALL SELECT cell, NULL, class, NULL, distance_m
             FROM {pois.function("hex_distance", f"class => 'subclass', classes => ARRAY{near}, within_m => {_NEAR_M}")}
@@ -220,9 +217,9 @@ class _Layer:
         )
         return found
 
-    def means(self, also: str = "") -> str:
+    def means(self) -> str:
         """The mean by area. A layer of points gives a cell with none of them the nearest one's value."""
-        figures = ", ".join(filter(None, ["min(mean) AS mean", also]))
+        figures = "min(mean) AS mean"
         if self.raster:
             bands = any("red" in layer.options for layer in self.sources)
             return self.call("hex_ndvi_stats" if bands else "hex_raster_stats", figures)
@@ -232,7 +229,7 @@ class _Layer:
         inside = self.function("hex_point_stats", "value => 'value'")
         near = self.function("hex_distance", f"value => 'value', within_m => {_SAMPLE_REACH_M}")
         return f"""
-            SELECT cell::bigint AS id, {figures.replace("min(mean)", "coalesce(min(mean), min(value))")} FROM (
+            SELECT cell::bigint AS id, coalesce(min(mean), min(value)) AS mean FROM (
                 SELECT cell, mean, NULL AS value FROM {inside} UNION ALL SELECT cell, NULL, value FROM {near}
             ) AS samples GROUP BY 1"""
 

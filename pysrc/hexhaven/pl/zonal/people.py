@@ -37,6 +37,6 @@ def from_raster(study: Study, cells: Cells) -> Iterator[db.Row]:
     def parts() -> Iterator[Totals]:
         for _, window in mosaics.windows(source, cells, [1]):
             check_counts(_LAYER, window.values)
-            yield from summaries.statistics(window, cells.target, zones=zones)
+            yield from summaries.statistics(window, cells.target, {0: window.values}, zones)
 
     return streamed(cells.results(parts(), classes, ["total"]))

@@ -1,4 +1,4 @@
-"""hex_raster_stats, hex_slope_stats, hex_ndvi_stats and hex_area_share."""
+"""hex_raster_stats, hex_slope_stats, hex_terrain_stats, hex_ndvi_stats and hex_area_share."""
 
 from collections.abc import Iterator
 
@@ -21,15 +21,19 @@ def statistics(
     column: str | None,
     tile: str | None,
 ) -> Iterator[db.Row]:
-    """`reading` is 'values', 'counts' or 'slope'."""
+    """`reading` is 'values', 'counts' or 'slope'; or 'terrain', for the classes 'elevation' and 'slope'."""
     source, cells, classes = Source(relation, ("raster",), column), Cells(resolution, study, tile), Classes()
-    windows = mosaics.windows(source, cells, _given(bands), class_, rim=reading == "slope")
+    windows = mosaics.windows(source, cells, _given(bands), class_, rim=reading in ("slope", "terrain"))
 
     def parts() -> Iterator[Totals]:
         for name, window in windows:
             if reading == "counts":
                 check_counts(relation, window.values)
-            yield from summaries.statistics(window, cells.target, classes[name], slope=reading == "slope")
+            if reading == "terrain":
+                grids = {classes["elevation"]: window.values, classes["slope"]: window.slopes_deg()}
+            else:
+                grids = {classes[name]: window.slopes_deg() if reading == "slope" else window.values}
+            yield from summaries.statistics(window, cells.target, grids)
 
     wanted = ["size", "cell_m2", "total", "moment", "moment2", "min", "max"]
     return streamed(cells.results(parts(), classes, wanted))

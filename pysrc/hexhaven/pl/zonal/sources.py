@@ -1,7 +1,6 @@
 """Any table or view, read once from start to end in batches of bounded size. No index is needed."""
 
-from collections.abc import Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from hexhaven.zonal.earth import Floats, Integers
 from hexhaven.zonal.paths import Paths
 from hexhaven.zonal.shapes import Batch
 
-_FETCH_BYTES = 1 << 20
-_FETCH_ROWS = 2000
+_FETCH_ROWS = 4096
 _BATCH_BYTES = 2 << 20
 
 
@@ -97,9 +95,6 @@ class Source:
         self, longest_m: float, value: str | None, class_: str | None, condition: str = "true"
     ) -> "Geometries":
         """Its rows, with edges followed in their own coordinate system in steps of about `longest_m`."""
-        rows = [f"{self.place} AS g"]
-        rows += [] if value is None else [f"{self.number(value)} AS value"]
-        rows += [] if class_ is None else [f"{self.text(class_)} AS class"]
         geom, fence = "g", ""
         moved = f"ST_Transform(ST_Segmentize(g, {longest_m})::geometry, 4326)"
         if self.type == "geography":
@@ -108,47 +103,45 @@ class Source:
             # NULL stands for a geometry with no coordinate system.
             geom = f"CASE WHEN ST_SRID(g) = 4326 OR ST_IsEmpty(g) THEN g WHEN ST_SRID(g) <> 0 THEN {moved} END"
             fence = "OFFSET 0"
-        others = "".join(f", {name}" for name, given in (("value", value), ("class", class_)) if given is not None)
-        query = f"SELECT {', '.join(rows)} FROM {self.relation} WHERE {condition} {fence}"
-        return Geometries(f"SELECT ST_AsBinary({geom}) AS wkb{others} FROM ({query}) AS s WHERE g IS NOT NULL", self)
+        number = "NULL::float8" if value is None else self.number(value)
+        rows = f"SELECT {self.place} AS g, {number} AS value, {self.text(class_)} AS class FROM {self.relation}"
+        rows = f"({rows} WHERE {condition} {fence}) AS s WHERE g IS NOT NULL"
+        return Geometries(f"SELECT ST_AsBinary({geom}) AS wkb, value, class FROM {rows}", self, class_ is not None)
 
 
 class Geometries:
-    """A query for `wkb` in degrees, and perhaps `value` and `class`."""
+    """A query for `wkb` in degrees, `value` and `class`. A NULL for `wkb` means that `source` has no SRID."""
 
-    def __init__(self, query: str, source: Source | None = None) -> None:
+    def __init__(self, query: str, source: Source | None = None, classed: bool = True) -> None:
         self.query, self.source, self.classes = query, source, Classes()
+        self._fetch = f"""
+            SELECT {"class" if classed else "NULL AS class"}, count(*) AS rows, count(wkb) AS placed,
+                string_agg(wkb, '') AS wkb, string_agg(float8send(coalesce(value, 'NaN')), '') AS values
+            FROM hexhaven._fetch($1::refcursor, $2) {"GROUP BY class" if classed else "HAVING count(*) > 0"}"""
 
     def __iter__(self) -> Iterator[Batch]:
-        blobs: list[bytes] = []
-        values: list[float | None] = []
-        classes: list[int] = []
-        held, wanted = 0, 1
-        for rows in db.batches(self.query, size=lambda: wanted):  # noqa: B023
-            try:
-                blobs.append(b"".join(map(itemgetter("wkb"), rows)))
-            except TypeError:
-                assert self.source is not None
-                raise self.source.unplaced() from None
-            wanted = min(_FETCH_ROWS, 2 * wanted, 1 + _FETCH_BYTES * len(rows) // len(blobs[-1]))
-            held += len(blobs[-1])
-            values += map(itemgetter("value"), rows) if "value" in rows[0] else ()
-            classes += map(self.classes.__getitem__, map(itemgetter("class"), rows)) if "class" in rows[0] else ()
-            if held > _BATCH_BYTES:
-                yield _batch(blobs, values, classes)
-                blobs, values, classes, held = [], [], [], 0
-        if blobs:
-            yield _batch(blobs, values, classes)
+        cursor = db.value("SELECT hexhaven._open($1)", self.query)
+        held: list[db.Row] = []
+        held_bytes, wanted = 0, 16
+        while groups := db.rows(self._fetch, cursor, wanted):
+            if self.source is not None and any(group["placed"] < group["rows"] for group in groups):
+                raise self.source.unplaced()
+            size = sum(len(group["wkb"]) for group in groups)
+            wanted = min(_FETCH_ROWS, 8 * wanted, 1 + _BATCH_BYTES * wanted // size)
+            held, held_bytes = held + groups, held_bytes + size
+            if held_bytes > _BATCH_BYTES:
+                yield self._batch(held)
+                held, held_bytes = [], 0
+        if held:
+            yield self._batch(held)
+
+    def _batch(self, groups: list[db.Row]) -> Batch:
+        values = np.frombuffer(b"".join(group["values"] for group in groups), ">f8").astype(np.float64)
+        values[np.isinf(values)] = np.nan
+        classes = np.repeat([self.classes[group["class"]] for group in groups], [group["rows"] for group in groups])
+        return Batch(Paths.read(group["wkb"] for group in groups), values, classes)
 
 
 def check_counts(name: str, counts: Floats, cure: str = "If that means no data, tag it as the nodata value.") -> None:
     if (counts < 0).any():
         raise BadData(f"{name} has negative counts, down to {np.nanmin(counts):g}", hint=cure)
-
-
-def _batch(blobs: Iterable[bytes], values: list[float | None], classes: list[int]) -> Batch:
-    paths = Paths.read(blobs)
-    count = paths.rows.max(initial=0) + 1
-    numbers = np.array(values, np.float64) if values else np.full(count, np.nan)
-    numbers[np.isinf(numbers)] = np.nan
-    return Batch(paths, numbers, np.array(classes) if classes else np.zeros(len(numbers), np.int64))

@@ -68,8 +68,9 @@ def area_share(source: Source, cells: Cells, class_: str | None) -> Iterator[db.
     side = _DISSOLVE_DEGREES
     rows = Geometries(
         f"""
-        SELECT ST_AsBinary(CASE WHEN bool_and(wkb IS NOT NULL) THEN ST_UnaryUnion(ST_Collect(part)) END) AS wkb, class
-        FROM (SELECT wkb, {"NULL::text AS" if class_ is None else ""} class FROM ({read.query} OFFSET 0) AS s) AS s
+        SELECT ST_AsBinary(CASE WHEN bool_and(wkb IS NOT NULL) THEN ST_UnaryUnion(ST_Collect(part)) END),
+            NULL::float8, class
+        FROM ({read.query} OFFSET 0) AS s
         LEFT JOIN LATERAL hexhaven._in_squares(ST_GeomFromWKB(wkb), {side}) AS squares ON true
         WHERE part IS NOT NULL OR wkb IS NULL GROUP BY class, x, y
         """,

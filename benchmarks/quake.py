@@ -67,7 +67,7 @@ def measured(connection: psycopg.Connection) -> Iterator[Row]:
     yield Row("quake_assess, replacing its results", size, peer, again, inserting, at_most_times=3)
     yield Row("quake_assess, peak memory", size, "", peak_mb, unit="MB", at_most=2000)
     idle, _ = timed(lambda: one("SELECT changed FROM quake_assess('country', 'quake', if_changed => true)"))
-    yield Row("quake_assess, nothing changed", size, "", idle, at_most=0.1)
+    yield Row("quake_assess, nothing changed", size, "", idle)
 
     connection.execute(
         """

@@ -160,3 +160,10 @@ def test_look_ups_load_no_python_and_idle_calls_nothing_slow(struck_city):
         assert not loaded("/scipy/")
         assert fresh.value("SELECT quake_hit_density(mmi => 8, population_per_km2 => 100, model => 'city')") > 0
         assert not loaded("/torch/")
+
+
+@pytest.mark.parametrize(("longitude", "magnitude", "most"), [(20, 7.5, 1), (-91, 5, 50)])
+def test_an_earthquake_too_far_to_harm_has_a_range_near_nobody(town, longitude, magnitude, most):
+    db = town()
+    db.execute("SELECT quake_add_event('far', %s, 13.1, %s, 10, 'SV')", [longitude, magnitude])
+    assert db.value("SELECT hit_high FROM quake_assess('town', 'far')") < most

@@ -40,7 +40,10 @@ class RateNetwork:
         weights = {name: values.astype(np.float32) for name, values in self.weights.items()}
 
         def mean(values: Floats) -> Floats:
-            return _members(_scaled(values, self.weights).astype(np.float32), weights, np.tanh).mean(0)
+            x = _scaled(values, self.weights)
+            # Of weaker shaking than it has seen the network knows nothing, so the packaged curve's slope is added.
+            weaker = np.minimum(x[:, 0] - self.weights["least"][0], 0) * self.weights["scale"][0] / curve.BETA
+            return _members(x.astype(np.float32), weights, np.tanh).mean(0) + weaker
 
         return in_batches(mean, factors, self.inputs)
 

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hexhaven.errors import BadData
 from hexhaven.quake.impact.region import DENSITY, SEISMIC, Factors, Floats, Indices, Region
 
 Sampling = Literal["random", "optimised"]
@@ -128,14 +127,14 @@ class Survey:
         return found
 
     def strata(self) -> list[tuple[Stratum, Floats]]:
-        """The classes of the strongest environmental and seismic factors, each with its area in every part."""
+        """The classes of the strongest environmental and seismic factors, if any, each with its area by part."""
         varied = [found for found in self.correlations() if not np.isnan(found.coefficient)]
         strongest = [
             max((found for found in varied if found.kind == kind), key=lambda found: abs(found.coefficient))
             for kind in sorted({found.kind for found in varied})
         ]
         if not strongest:
-            raise BadData("no factor varies with the reports", hint="Add reports, or use sampling => 'random'.")
+            return []
         areas, means = [], []
         for chosen in strongest:
             values = self.factors[chosen.factor]
@@ -155,7 +154,8 @@ class Survey:
 
     def sample(self, sampling: Sampling) -> Indices:
         """The points in random order. The first 70% are for training, and the rest for testing."""
-        if sampling == "random":
+        strata = self.strata() if sampling == "optimised" else []
+        if not strata:
             return self._drawn(self.area_km2, self.points, 0)
-        drawn = [self._drawn(area, stratum.points, stream) for stream, (stratum, area) in enumerate(self.strata(), 1)]
+        drawn = [self._drawn(area, stratum.points, stream) for stream, (stratum, area) in enumerate(strata, 1)]
         return np.random.default_rng(self.seed).permutation(np.concatenate(drawn))

@@ -20,7 +20,11 @@ TRAITS = (DENSITY, "slope_deg", "elevation_m")
 
 # A report of everyone, or of more than the census, has no probit: it counts as this share.
 _FULLEST = 0.97
-_LOWEST_PROBIT = -6.0
+_LOWEST_PROBIT = -12.0
+# Someone hit where next to nobody could be is one surprise, however small the model's share: it counts from here.
+_UNEXPECTED = -6.0
+# Below this, doubt about the intensity would grow without end in probits, though such shaking harms nobody.
+_HARMFUL_MMI = 6.0
 _SHARED_SHAKING = 0.3
 # Past this many reports, the rest speak only for their own districts: provisional ones first, then the smallest.
 _MOST_TELLING = 1500
@@ -61,7 +65,7 @@ def update(
 ) -> Estimate:
     """`counted` limits the total to some districts."""
     people, counts = region.people, np.nan_to_num(reports.counts)
-    modelled = probit_of(prior.counts, people)
+    modelled = np.maximum(probit_of(prior.counts, people), np.where(counts > 0, _UNEXPECTED, _LOWEST_PROBIT))
     residual = probit_of(np.maximum(counts, 0.5), people) - modelled
     telling = np.flatnonzero((reports.final | (counts > 0)) & (people >= 1))
     telling = np.sort(telling[np.lexsort((-people[telling], ~reports.final[telling]))[:_MOST_TELLING]])
@@ -100,14 +104,15 @@ def update(
 
 
 def errors_of(region: Region, prior: Prior, final: Flags) -> Errors:
-    modelled, weight = probit_of(prior.counts, region.people), prior.counts + 1e-9
+    modelled, weight = np.maximum(probit_of(prior.counts, region.people), _UNEXPECTED), prior.counts + 1e-9
     traits = [np.zeros(region.districts)]
     for name in TRAITS:
         if name in region.factors and not np.isnan(values := region.factors[name]).all():
             means = region.means(np.arcsinh(values), region.weight)
             traits.append(np.nan_to_num((means - np.nanmean(means)) / (np.nanstd(means) + 1e-9)) / 2)
     # Doubt about the shaking, as the packaged curve would pass it on. A part of it is shared by the whole earthquake.
-    shaking = region.means(region.factors.get("mmi_sd", 0.0) / region.factors["mmi"], region.weight) / BETA
+    relative = region.factors.get("mmi_sd", 0.0) / np.maximum(region.factors["mmi"], _HARMFUL_MMI)
+    shaking = region.means(relative, region.weight) / BETA
     doubt = weight @ np.nan_to_num(shaking) ** 2 / weight.sum()
     return Errors(
         np.sqrt(prior.level_sd**2 + _SHARED_SHAKING * doubt),

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import psycopg
@@ -128,10 +129,11 @@ def _link_shelters(connection: psycopg.Connection, segments: space.Segments, she
 def _whole_city(bench: Bench, city: str) -> Iterator[Row]:
     with bench.connect() as connection:
         for candidates in ("mapped", "all"):
-            query = f"SELECT max(gap) FROM shelter_plan('{city}', {_SITES}, candidates => '{candidates}')"
-            seconds, [[gap]] = timed(lambda query=query: connection.execute(query).fetchall(), 2)
-            yield Row("shelter_plan, 50 sites", f"{city}, {candidates} candidates", "", seconds)
-            yield Row(
-                "Its proven gap to the best", f"{city}, {candidates} candidates", "", 100 * gap, unit="%", at_most=0.5
-            )
+            call = f"shelter_plan('{city}', {_SITES}, candidates => '{candidates}'"
+            case = f"{city}, {candidates} candidates"
+            seconds, [[people]] = timed(partial(_array, connection, f"SELECT sum(people_gained) FROM {call})"), 2)
+            yield Row("shelter_plan, 50 sites", case, "", seconds)
+            [[bound]] = _array(connection, f"SELECT sum(people_gained) / (1 - max(gap)) FROM {call}, gap => 0)")
+            short = 100 * max(0.0, 1 - people / bound)
+            yield Row("Its shortfall from the proven optimum", case, "", round(short, 4), unit="%", at_most=0.5)
         yield Row("shelter_plan, peak memory", city, "", backend_peak_mb(connection), unit="MB", at_most=1000)

@@ -103,16 +103,15 @@ def test_the_score_breaks_ties_and_can_have_a_floor(hamlet):
 )
 def test_people_gained_is_what_coverage_measures_once_the_sites_are_built(city, situation):
     served = f"SELECT sum(people - people_unserved) FROM shelter_coverage('city', {situation}{{}})"
-    before = city.value(served.format(""))
-    gained = city.value(f"SELECT sum(people_gained) FROM shelter_plan('city', 8, {situation}, save_as => 'eight')")
+    before, saved = city.value(served.format("")), "candidates => 'all', gap => 0.1, save_as => 'new'"
+    gained = city.value(f"SELECT sum(people_gained) FROM shelter_plan('city', 30, {situation}, {saved})")
     assert gained > 1000
-    assert city.value(served.format(", plan => 'eight'")) == pytest.approx(before + gained)
+    assert city.value(served.format(", plan => 'new'")) == pytest.approx(before + gained)
     by_district = "SELECT sum(served_before), sum(served_after), sum(sites) FROM city.shelter_plan_districts"
-    assert city.row(by_district) == pytest.approx((before, before + gained, 8))
-    # Straight into the cleaned table, so that the sites are not aligned to their neighbours.
+    assert city.row(by_district) == pytest.approx((before, before + gained, 30))
     city.execute(
-        "INSERT INTO city.shelters (id, capacity, usable, geom, site_geom, cell)"
-        " SELECT id, capacity, true, geom, geom, cell FROM city.shelter_sites"
+        "INSERT INTO city.source_shelters (source_row, name, capacity, geom)"
+        " SELECT id, rank, capacity, geom FROM city.shelter_sites; SELECT hex_refresh('city')"
     )
     assert city.value(served.format("")) == pytest.approx(before + gained)
 
@@ -272,7 +271,14 @@ def test_bad_arguments_are_named(city, arguments, message):
 
 
 @pytest.mark.parametrize("candidates", ["mapped", "all"])
-def test_fifty_sites_in_taipei_are_proven_near_the_best(real_study, candidates):
-    query = "SELECT count(*), sum(people_gained), max(gap) FROM shelter_plan('taipei', 50, candidates => %s)"
-    sites, gained, gap = real_study("taipei").row(query, candidates)
+def test_fifty_sites_in_taipei_are_proven_near_the_best_and_gain_what_they_say(real_study, candidates):
+    taipei, covered = real_study("taipei"), "SELECT sum(people_within) FROM taipei.shelter_districts"
+    taipei.execute(f"CREATE TEMP TABLE new AS SELECT * FROM shelter_plan('taipei', 50, candidates => '{candidates}')")
+    sites, gained, gap = taipei.row("SELECT count(*), sum(people_gained), max(gap) FROM new")
     assert (sites, gained > 450_000, gap <= 0.005) == (50, True, True)
+    before = taipei.value(covered)
+    taipei.execute(
+        'INSERT INTO taipei.source_shelters (source_row, geom, "適用災害類別")'
+        " SELECT 9000 + rank, geom, '震災' FROM new; SELECT hex_refresh('taipei')"
+    )
+    assert taipei.value(covered) - before == pytest.approx(gained)

@@ -10,7 +10,7 @@ from hexhaven.pl.studies import Study
 # The roles whose change can move a shelter.
 INPUTS = frozenset({"districts", "shelters", "candidates", "pois"})
 
-_ALIGN_M = 50
+ALIGN_M = 50
 _METRES_A_DEGREE = 110_000
 _FOUND = "pg_temp.hexhaven_shelters"
 
@@ -63,30 +63,39 @@ def _gather(study: Study, source: Source) -> None:
     )
 
 
+def known_sites(study: Study) -> str:
+    """A query for the `geom` and `name` of the sites that shelters are aligned to; empty if the study has none."""
+    sites = {
+        "candidates": "SELECT geom, coalesce(name, class, 'candidate site') AS name FROM {}",
+        "pois": "SELECT geom, value AS name FROM {} WHERE class IN ('evacuation', 'park')",
+    }
+    known = (query.format(study.relation(f"layer_{role}")) for role, query in sites.items() if catalog.of(study, role))
+    return " UNION ALL ".join(known)
+
+
+def just_inside(site: str, edge: str) -> str:
+    """SQL for a point of a site beside a point on its edge."""
+    inside = f"ST_PointOnSurface(ST_Intersection({site}, ST_Buffer({edge}, {ALIGN_M / _METRES_A_DEGREE / 10})))"
+    return f"CASE ST_Dimension({site}) WHEN 2 THEN {inside} ELSE {edge} END"
+
+
 def _align(study: Study) -> None:
     """Put a shelter that is on no site, but beside one, just inside the nearest."""
-    sites = {
-        "candidates": "SELECT geom, coalesce(name, class, 'candidate site') FROM {}",
-        "pois": "SELECT geom, value FROM {} WHERE class IN ('evacuation', 'park')",
-    }
-    known = [query.format(study.relation(f"layer_{role}")) for role, query in sites.items() if catalog.of(study, role)]
-    if not known:
+    if not (known := known_sites(study)):
         return
-    reach = _ALIGN_M / _METRES_A_DEGREE
+    reach = ALIGN_M / _METRES_A_DEGREE
     db.run(
         f"""
-        UPDATE {_FOUND} AS s SET site = nearest.site, site_geom = CASE ST_Dimension(nearest.geom)
-            WHEN 2 THEN ST_PointOnSurface(ST_Intersection(nearest.geom, ST_Buffer(edge, {reach / 10})))
-            ELSE edge END
+        UPDATE {_FOUND} AS s SET site = nearest.site, site_geom = {just_inside("nearest.geom", "edge")}
         FROM (
             SELECT DISTINCT ON (n) n, site.geom, site.name AS site, ST_ClosestPoint(site.geom, near.geom) AS edge,
                 metres
-            FROM ({" UNION ALL ".join(known)}) AS site (geom, name), LATERAL (
+            FROM ({known}) AS site, LATERAL (
                 SELECT n, geom, ST_Distance(geom::geography, site.geom::geography) AS metres FROM {_FOUND}
                 WHERE geom && ST_Expand(site.geom, {reach} / greatest(cosd(ST_YMax(site.geom)), 0.05), {reach})
                   AND near AND site_geom IS NULL OFFSET 0
             ) AS near
-            WHERE metres <= {_ALIGN_M} ORDER BY n, metres, site.geom
+            WHERE metres <= {ALIGN_M} ORDER BY n, metres, site.geom
         ) AS nearest
         WHERE s.n = nearest.n AND metres > 0
         """

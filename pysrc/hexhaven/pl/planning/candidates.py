@@ -8,13 +8,13 @@ import numpy as np
 from hexhaven import cells
 from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
 from hexhaven.pl import db, studies
+from hexhaven.pl.layers.shelters import ALIGN_M
 from hexhaven.pl.planning import sites
 from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked
 from hexhaven.pl.planning.request import Siting
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Mask
 
-_SAME_SITE_M = 50
 _UNKNOWN = "NULL::text AS name, NULL::float8 AS capacity, NULL::float8 AS cost"
 
 
@@ -26,8 +26,9 @@ def _listed(study: Study) -> str:
 def _mapped(study: Study) -> str:
     return f"""
         SELECT DISTINCT ON (1) ST_PointOnSurface(geom) AS geom, {_UNKNOWN}, ST_Area(geom::geography) AS area_m2,
-            'mapped ' || CASE WHEN class = 'park' THEN class ELSE replace(subclass, '_', ' ') END AS reason
-        FROM {study.relation("layer_pois")} WHERE subclass IN ('school', 'community_centre') OR class = 'park'
+            'mapped ' || replace(value, '_', ' ') AS reason
+        FROM {study.relation("layer_pois")}
+        WHERE subclass IN ('school', 'community_centre') OR class = 'park' AND subclass IS NULL
         ORDER BY 1, area_m2 DESC, reason"""
 
 
@@ -83,6 +84,7 @@ class Candidates:
             # A cell that holds no candidate is forced in at its centre.
             bare = np.setdiff1d([key.lower() for key in siting.force_in], cell_texts(found["cell"]).astype(str))
             found = stacked(found, _read(study, _cells(study, "c.cell::text = ANY ($1::text[])"), bare))
+        sites.align(study, found)
         self.sites = found
         count = len(found["id"])
         found |= {
@@ -144,7 +146,7 @@ class Candidates:
             (siting.fault_m, "a fault", "layer_faults", "geom", "true"),
             (siting.hazardous_m, "a hazardous facility", "layer_pois", "geom", "class = 'hazardous'"),
             # A mapped school beside a shelter is that shelter.
-            (_SAME_SITE_M * (self.kind == "mapped"), "a usable shelter", "shelters", "site_geom", "usable"),
+            (ALIGN_M * (self.kind == "mapped"), "a usable shelter", "shelters", "site_geom", "usable"),
         ]
         passed = ""
         for distance_m, what, relation, geom, which in distances:

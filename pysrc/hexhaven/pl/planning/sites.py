@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hexhaven.errors import NotReady
 from hexhaven.pl import db, studies
+from hexhaven.pl.layers import shelters as cleaned
 from hexhaven.pl.planning.columns import Columns, as_rows, point_texts
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
@@ -85,21 +86,27 @@ def near(sites: Columns, shapes: str, distance_m: float = 0) -> Mask:
 
 
 def _touching(sites: Columns, shapes: str, distance_m: float = 0) -> Columns:
-    """Each `site`, and the `id` of each shape within the distance. With no index, they meet by grid square."""
+    """Each `site`, and the `id` of each shape within the distance."""
+    return _from_pairs(sites, shapes, distance_m, "SELECT DISTINCT site, id FROM pair ORDER BY 1, 2", {"id": "integer"})
+
+
+def _from_pairs(sites: Columns, shapes: str, distance_m: float, query: str, columns: dict[str, str]) -> Columns:
+    """Run a query on `pair`: each `site` at its `place`, with each piece `geom` of a shape within the distance.
+
+    Neither side has an index, so they meet by grid square.
+    """
     x, y = sites["longitude"], sites["latitude"]
-    if not len(x):
-        return {"site": np.zeros(0, int), "id": np.zeros(0, int)}
-    margin = distance_m / 110_000 / np.cos(np.radians(min(abs(y).max(), 89)))
-    test = (
-        f"ST_DWithin(geom::geography, place::geography, {distance_m})" if distance_m else "ST_Intersects(geom, place)"
-    )
+    margin = distance_m / 110_000 / np.cos(np.radians(min(abs(y).max(initial=0), 89)))
+    test = "ST_Intersects(geom, place)"
+    if distance_m:
+        test = f"CASE WHEN geom && ST_Expand(place, {margin}) THEN ST_DWithin(geom::geography, place, {distance_m}) END"
 
     def square(degrees: str) -> str:
         return f"floor(({degrees}) * {_SQUARES_A_DEGREE})::integer"
 
     def squares(axis: str, among: NDArray[Any]) -> str:
-        first = f"greatest(ST_{axis}Min(geom) - {margin}, {among.min()})"
-        last = f"least(ST_{axis}Max(geom) + {margin}, {among.max()})"
+        first = f"greatest(ST_{axis}Min(geom) - {margin}, {among.min(initial=180)})"
+        last = f"least(ST_{axis}Max(geom) + {margin}, {among.max(initial=-180)})"
         return f"generate_series({square(first)}, {square(last)})"
 
     # Long straight edges are cut short, so that each piece has a small box, and is the same line as a geography.
@@ -110,13 +117,30 @@ def _touching(sites: Columns, shapes: str, distance_m: float = 0) -> Columns:
         site AS MATERIALIZED (
             SELECT n - 1 AS site, ST_Point(x, y, 4326) AS place, {square("x")} AS i, {square("y")} AS j
             FROM unnest($1::float8[], $2::float8[]) WITH ORDINALITY AS site (x, y, n)
-        )
-        SELECT DISTINCT site, id FROM site JOIN shape USING (i, j) WHERE {test} ORDER BY site, id
+        ),
+        pair AS (SELECT * FROM site JOIN shape USING (i, j) WHERE {test})
+        {query}
         """,
         x,
         y,
-        columns={"site": "integer", "id": "integer"},
+        columns={"site": "integer"} | columns,
     )
+
+
+def align(study: Study, sites: Columns) -> None:
+    """Move sites, within their cells, to where they would be aligned once listed as shelters."""
+    if not (known := cleaned.known_sites(study)):
+        return
+    query = f"""
+        SELECT site, ST_X(spot) AS x, ST_Y(spot) AS y
+        FROM (SELECT DISTINCT ON (site) * FROM pair ORDER BY site, ST_Distance(geom::geography, place), geom) AS p,
+            LATERAL (SELECT {cleaned.just_inside("geom", "ST_ClosestPoint(geom, place)")} AS spot OFFSET 0) AS moved
+        WHERE NOT ST_Intersects(geom, place) AND CASE WHEN NOT ST_IsEmpty(spot)
+            THEN hexhaven._cell_at(spot::point, {study.resolution})
+                = hexhaven._cell_at(place::point, {study.resolution}) END"""
+    shapes = f"SELECT 0 AS id, geom FROM ({known}) AS known"
+    moved = _from_pairs(sites, shapes, cleaned.ALIGN_M, query, {"x": "float8", "y": "float8"})
+    sites["longitude"][moved["site"]], sites["latitude"][moved["site"]] = moved["x"], moved["y"]
 
 
 def district_ids(study: Study, sites: Columns) -> NDArray[np.object_]:

@@ -7,6 +7,7 @@ import psycopg
 from hexhaven.cli.refreshing import refresh
 from hexhaven.cli.session import Session
 from hexhaven.errors import BadData, NotReady
+from hexhaven.ingest import summary
 from hexhaven.ingest.events import load_event
 from hexhaven.ingest.loading import load_study
 from hexhaven.ingest.plans import make_plan
@@ -38,7 +39,9 @@ def run(session: Session, study_file: StudyFile, method: str | None, seed: int, 
     for plan in study_file.plans:
         with session.step(f"Plan {plan}"):
             make_plan(session, study_file, plan)
-    return Outcome(loaded, why_unscored)
+    # Counted again, because the refresh lists the repairs to the roads.
+    changed = {layer.role for layer in loaded.layers if layer.changed}
+    return Outcome(summary.of(session.connection, study, changed), why_unscored)
 
 
 def _score(session: Session, study: str, roles: set[str], method: str | None, seed: int) -> str | None:

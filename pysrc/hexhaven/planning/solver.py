@@ -91,7 +91,8 @@ class _Solver:
         if bound > self._enough(best):
             often = np.argsort(-usage, kind="stable")[: np.count_nonzero(usage > 0.5)]
             best = _better(best, self._searched(problem, often))
-        if bound > best.value + best.tie:
+        # With capacity, even the first node of HiGHS is not cheap.
+        if bound > (best.value + best.tie if problem.capacity is None else self._enough(best)):
             slack = self._enough(best) - best.value if bound > self._enough(best) else None
             chosen, proven = self._exactly(problem, relaxed.could_beat(best.value - best.tie), best.chosen, slack)
             if (chosen != best.chosen).any():

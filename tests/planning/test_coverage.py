@@ -150,6 +150,13 @@ def test_cells_districts_and_maps_agree_and_lose_nobody(city):
         assert city.row(f"SELECT {sums} FROM {source}") == pytest.approx(by_cell)
 
 
+def test_training_puts_the_scores_on_the_maps(city):
+    city.execute("SELECT shelter_train('city', 'boosting')")
+    assert city.value("SELECT every(score = shelter_score(cell) IS TRUE) FROM city.shelter_cells")
+    assert city.value("SELECT every(score BETWEEN 0 AND 1 IS TRUE) FROM city.shelter_districts")
+    assert city.value("SELECT every(score = shelter_score(geom) IS TRUE) FROM shelter_plan('city', 5)")
+
+
 def test_loads_add_up_to_the_people_placed_and_overfill_nothing(city):
     placed = city.value("SELECT sum(people_placed) FROM shelter_coverage('city', 1000, share => 0.2, capacity => true)")
     loads = "SELECT sum(load), max(load - capacity), max(mean_walk_m) FROM shelter_loads('city', 1000, share => 0.2)"

@@ -47,11 +47,10 @@ def _read(study: Study, query: str, *parameters: Any) -> Columns:
     return db.arrays(
         f"""
         WITH site AS MATERIALIZED ({query})
-        SELECT 0 AS id, c.id AS cell, c.district_id, name, capacity, cost, area_m2, reason, s.score,
-            ST_X(site.geom) AS longitude, ST_Y(site.geom) AS latitude
+        SELECT 0 AS id, c.id AS cell, c.district_id, name, capacity, cost, area_m2, reason,
+            {sites.score_of(study, "c.id")} AS score, ST_X(site.geom) AS longitude, ST_Y(site.geom) AS latitude
         FROM site JOIN {study.relation("cells")} AS c
             ON NOT ST_IsEmpty(site.geom) AND c.id = hexhaven._cell_at(site.geom::point, {study.resolution})::bigint
-        LEFT JOIN hexhaven.scores AS s ON s.cell = c.id AND s.study_id = {study.id}
         ORDER BY c.id, longitude, latitude, name, cost, capacity
         """,
         *parameters,

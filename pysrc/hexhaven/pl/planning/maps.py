@@ -6,7 +6,7 @@ import numpy as np
 
 from hexhaven.errors import BadData, NotReady, TooLarge
 from hexhaven.pl import clients, db, studies
-from hexhaven.pl.planning import fingerprints, relations, saved
+from hexhaven.pl.planning import fingerprints, relations, saved, sites
 from hexhaven.pl.planning.columns import Columns
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
@@ -90,9 +90,8 @@ def _fill(study: Study, situation: Situation, by_cell: Columns, by_district: Col
     db.run(f"DELETE FROM {cells}; DELETE FROM {districts}")
     db.run(
         f"""
-        INSERT INTO {cells} SELECT c.id, c.cell, c.geom, c.district_id, scores.score, {figures}
+        INSERT INTO {cells} SELECT c.id, c.cell, c.geom, c.district_id, {sites.score_of(study, "c.id")}, {figures}
         FROM {study.relation("cells")} AS c LEFT JOIN {measured} ON m.id = c.id
-        LEFT JOIN hexhaven.scores ON scores.cell = c.id AND scores.study_id = {study.id}
         LEFT JOIN (SELECT id, sum(population) AS population FROM {people} GROUP BY id) AS p ON p.id = c.id
         LEFT JOIN (SELECT cell::bigint AS id, count(*) AS shelters FROM {usable} GROUP BY 1) AS s ON s.id = c.id
         ORDER BY c.id
@@ -119,14 +118,8 @@ def _fill(study: Study, situation: Situation, by_cell: Columns, by_district: Col
 
 
 def _score(study: Study) -> None:
-    cells = study.relation("shelter_cells")
-    db.run(
-        f"""
-        UPDATE {cells} AS c SET score = s.score
-        FROM {cells} AS was LEFT JOIN hexhaven.scores AS s ON s.cell = was.id AND s.study_id = {study.id}
-        WHERE was.id = c.id AND was.score IS DISTINCT FROM s.score
-        """
-    )
+    cells, score = study.relation("shelter_cells"), sites.score_of(study, "c.id")
+    db.run(f"UPDATE {cells} AS c SET score = {score} WHERE c.score IS DISTINCT FROM {score}")
     db.run(
         f"""
         UPDATE {study.relation("shelter_districts")} AS d SET score = mean.score FROM (

@@ -32,6 +32,11 @@ def parts(study: Study) -> str:
         JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id"""
 
 
+def score_of(study: Study, cell: str) -> str:
+    """SQL for a cell's score. A join could loop over all scores for each cell, as new ones have no statistics yet."""
+    return f"(SELECT score FROM hexhaven.scores AS s WHERE s.cell = {cell} AND s.study = {db.literal(study.name)})"
+
+
 def shelters(study: Study) -> Columns:
     return db.arrays(
         "SELECT *, ST_X(site_geom) AS longitude, ST_Y(site_geom) AS latitude"

@@ -103,7 +103,10 @@ def test_the_score_breaks_ties_and_can_have_a_floor(hamlet):
 )
 def test_people_gained_is_what_coverage_measures_once_the_sites_are_built(city, situation):
     served = f"SELECT sum(people - people_unserved) FROM shelter_coverage('city', {situation}{{}})"
-    before, saved = city.value(served.format("")), "candidates => 'all', gap => 0.1, save_as => 'new'"
+    before, saved = (
+        city.value(served.format("")),
+        "candidates => 'all', gap => 0.1, time_limit_s => 1, save_as => 'new'",
+    )
     gained = city.value(f"SELECT sum(people_gained) FROM shelter_plan('city', 30, {situation}, {saved})")
     assert gained > 1000
     assert city.value(served.format(", plan => 'new'")) == pytest.approx(before + gained)

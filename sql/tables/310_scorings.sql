@@ -1,7 +1,8 @@
 -- The model and features that a study's rows in hexhaven.scores rest on.
 CREATE TABLE hexhaven._scorings (
     study text PRIMARY KEY REFERENCES hexhaven._studies (name) ON DELETE CASCADE,
-    basis text NOT NULL
+    basis text NOT NULL,
+    tiles jsonb NOT NULL
 );
 CALL hexhaven._guard('hexhaven._scorings');
 

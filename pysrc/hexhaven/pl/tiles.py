@@ -13,7 +13,7 @@ def of(study: Study) -> list[int]:
     """The study's tiles in order, or none if it is small enough to take whole."""
     cells = study.relation("cells")
     depth = db.value("SELECT nullif(current_setting('hexhaven.tile_depth', true), '')")
-    if depth is None and db.row(f"SELECT FROM {cells} OFFSET {_MOST_CELLS_WHOLE} LIMIT 1") is None:
+    if depth is None and not more_cells_than(study, _MOST_CELLS_WHOLE):
         return []
     if depth not in (None, *map(str, range(FINEST + 1))):
         raise InvalidArgument(f'hexhaven.tile_depth must be from 0 to {FINEST}, not "{depth}"', hint="RESET it.")
@@ -23,6 +23,10 @@ def of(study: Study) -> list[int]:
     while tile := db.value(following, span(found[-1], study.resolution)[1] if found else 0):
         found.append(tile)
     return found
+
+
+def more_cells_than(study: Study, count: int) -> bool:
+    return db.row(f"SELECT FROM {study.relation('cells')} OFFSET {count} LIMIT 1") is not None
 
 
 def holds(study: Study, tile: int | None) -> str:

@@ -33,6 +33,12 @@ class Blocks:
         at = np.minimum(np.searchsorted(self.ids, block), len(self.ids) - 1)
         return np.where(self.ids[at] == block, self.folds[at], UNSEEN)
 
+    def covering(self, ids: Ints, seed: int) -> "Blocks":
+        """With these blocks too. No fold has seen a new one, so any may score it, at a fifth of the cost of all."""
+        ids = np.union1d(self.ids, ids)
+        folds = self.fold_of(ids)
+        return Blocks(ids, np.where(folds == UNSEEN, np.random.default_rng(seed).integers(FOLDS, size=len(ids)), folds))
+
 
 def can_teach(examples: Examples) -> bool:
     return bool(min(examples.sheltered.sum(), (~examples.sheltered).sum()) >= FEWEST_SHELTERS)

@@ -1,5 +1,5 @@
 """Each cell's features: the view that computes them, and the table that stores them."""
 
-from hexhaven.pl.features.storing import define, fingerprint, matrix, outstanding, refresh, stale
+from hexhaven.pl.features.storing import define, fingerprint, matrix, outstanding, refresh, stale, tile_fingerprints
 
-__all__ = ["define", "fingerprint", "matrix", "outstanding", "refresh", "stale"]
+__all__ = ["define", "fingerprint", "matrix", "outstanding", "refresh", "stale", "tile_fingerprints"]

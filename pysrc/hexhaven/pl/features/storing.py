@@ -44,6 +44,11 @@ def fingerprint(study: Study) -> str:
     return _ready(study).fingerprint
 
 
+def tile_fingerprints(study: Study) -> dict[int, str]:
+    """The same for each tile, if the features were stored by tile."""
+    return {int(tile): digests["values"] for tile, digests in _ready(study).tiles.items()}
+
+
 def matrix(
     study: Study, only: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[np.int64], list[str], NDArray[np.float64]]:

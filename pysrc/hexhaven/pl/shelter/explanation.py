@@ -35,7 +35,7 @@ def _place(name: str, cell: int) -> tuple["Scorer", dict[str, Any], "Grid", int]
     if active.id not in _loaded:
         _loaded.clear()
         _loaded[active.id] = Scorer.load(reading.model(study, active.version).model)
-    grid = reading.grid(study, near=cell)
+    grid = reading.around(study, np.array([cell]))
     return _loaded[active.id], active.model.parameters, grid, int(np.searchsorted(grid.ids, cell))
 
 

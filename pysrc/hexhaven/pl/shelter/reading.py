@@ -3,14 +3,20 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hexhaven.jobs import Workers
-from hexhaven.pl import db, features, layers, models
+from hexhaven.pl import db, features, layers, models, tiles
 from hexhaven.pl.models import Version
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
     from hexhaven.shelter.grid import Examples, Grid
+
+_MOST_CELLS_WHOLE = 200_000
+_SAMPLED_CELLS = 100_000
+_BLOCK_DEPTH = 3
+_SHELTERED_BLOCKS = 30
 
 
 def workers() -> Workers:
@@ -27,14 +33,46 @@ def _sheltered(study: Study) -> str:
     return f"SELECT DISTINCT cell::bigint AS id FROM {study.relation('shelters')}"
 
 
-def grid(study: Study, near: int | None = None) -> "Grid":
-    """The whole study, or as much as the score of one cell depends on."""
-    from hexhaven.shelter.grid import REACH, Grid, adjacency_of
+def grid(study: Study) -> "Grid":
+    """The whole study; or, if it is large, the same sample of whole blocks each time."""
+    return _read(study, _sample(study) if is_sampled(study) else None)
 
-    patch = None
-    if near is not None:
-        disk = "SELECT h3_grid_disk($1::h3index, $2::integer)::bigint AS id"
-        patch = db.arrays(disk, near, REACH, columns={"id": "bigint"})["id"]
+
+def is_sampled(study: Study) -> bool:
+    return tiles.more_cells_than(study, _MOST_CELLS_WHOLE)
+
+
+def _sample(study: Study) -> NDArray[np.int64]:
+    """Blocks in the order of their hashes, and enough with a shelter to learn from where those are rare."""
+    block = f"hexhaven._at_most(id, {max(study.resolution - _BLOCK_DEPTH, 0)})"
+    query = f"""
+        SELECT h3_cell_to_children(block::h3index, {study.resolution})::bigint AS id FROM (
+            SELECT block FROM (
+                SELECT block, sum(count(*)) OVER (ORDER BY hashint8extended(block, 0)) AS cells
+                FROM (SELECT {block} AS block FROM {study.relation("features")}) AS s GROUP BY block
+            ) AS s WHERE cells <= {_SAMPLED_CELLS}
+            UNION (
+                SELECT {block} FROM ({_sheltered(study)}) AS s GROUP BY 1
+                ORDER BY hashint8extended({block}, 0) LIMIT {_SHELTERED_BLOCKS}
+            )
+        ) AS chosen"""
+    return db.arrays(query, columns={"id": "bigint"})["id"]
+
+
+def around(study: Study, ids: NDArray[np.int64]) -> "Grid":
+    """As much of the study as the scores of these cells depend on."""
+    from hexhaven.shelter.grid import REACH
+
+    query, ring = "SELECT h3_grid_disk(unnest($1::bigint[])::h3index, 1)::bigint AS id", ids
+    for _ in range(REACH):
+        ring = np.setdiff1d(db.arrays(query, ring, columns={"id": "bigint"})["id"], ids)
+        ids = np.append(ids, ring)
+    return _read(study, np.sort(ids))
+
+
+def _read(study: Study, patch: NDArray[np.int64] | None) -> "Grid":
+    from hexhaven.shelter.grid import Grid, adjacency_of
+
     ids, names, values = features.matrix(study, patch)
     cells = db.arrays(
         f"SELECT c.area_km2 FROM unnest($1::bigint[]) AS f (id) LEFT JOIN {study.relation('cells')} AS c ON c.id = f.id"

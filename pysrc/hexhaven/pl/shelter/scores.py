@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hexhaven import cells
 from hexhaven.errors import NotReady
 from hexhaven.model import StoredModel
-from hexhaven.pl import clients, db, features, layers, models, studies
+from hexhaven.pl import clients, db, features, layers, models, studies, tiles
 from hexhaven.pl.planning import maps
-from hexhaven.pl.shelter import reading
+from hexhaven.pl.shelter import reading, storing
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
@@ -67,17 +66,17 @@ def store(study: Study, grid: "Grid | None" = None) -> None:
         _clear(study)
         return
     scorer, grid = fitting(study, active.model, grid)
-    scores = scorer.predict(grid, reading.workers())
-    known = ~np.isnan(scores)
-    if not known.all():
-        db.warning(
-            f"the model gives no score for {(~known).sum():,} of {len(scores):,} cells",
-            hint="It may not accept features that are NULL.",
-        )
-    ancestors, means = cells.ancestor_means(grid.ids, scores)
-    _clear(study)
-    rows = {"cell": np.append(grid.ids[known], ancestors), "score": np.append(scores[known], means)}
-    db.insert("hexhaven.scores", rows | study.lookup_keys())
+    if every := tiles.of(study):
+        by_tile = storing.store(study, every, scorer, active.id)
+        _remember(study, by_tile)
+        unknown = sum(tile.cells - tile.scored for tile in by_tile.values())
+    else:
+        scores = scorer.predict(grid, reading.workers())
+        _clear(study)
+        storing.insert(study, grid.ids, scores)
+        unknown = int(np.isnan(scores).sum())
+    if unknown:
+        db.warning(f"the model gives no score for {unknown:,} cells", hint="It may not accept features that are NULL.")
     _say_what_is_unfamiliar(study, scorer, grid)
 
 
@@ -110,9 +109,13 @@ def adapted(model: StoredModel, grid: "Grid") -> StoredModel:
 
 def _clear(study: Study) -> None:
     db.run("DELETE FROM hexhaven.scores WHERE study_id = $1", study.id)
+    _remember(study, {})
+
+
+def _remember(study: Study, by_tile: dict[str, storing.Scored]) -> None:
     db.run("DELETE FROM hexhaven._scorings WHERE study = $1", study.name)
     if basis := _basis(study):
-        db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2)", study.name, basis)
+        db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2, $3::jsonb)", study.name, basis, by_tile)
 
 
 def _say_what_is_unfamiliar(study: Study, scorer: "Scorer", grid: "Grid") -> None:

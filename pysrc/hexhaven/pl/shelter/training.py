@@ -125,10 +125,18 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: Request
         workers=reading.workers(),
     )
     _report(taught, trained.metrics)
+    if study in teachers and reading.is_sampled(study):
+        trained = replace(trained, scorer=_covering(study, trained.scorer, request.seed))
     borrows = any(part.name == "packaged" for fold in trained.scorer.folds for part in fold.parts)
     credits = _say_packaged_is_used(study, "are blended from its own shelters and") if borrows else {}
     parameters = credits | {"synthetic": any(teacher.synthetic for teacher in teachers)}
     return trained.scorer.stored(method, parameters, trained.metrics | {"judged_on": [t.name for t in teachers]}, "")
+
+
+def _covering(study: Study, scorer: "Scorer", seed: int) -> "Scorer":
+    db.notice(f'study "{study.name}" is large, so the model learns from a sample of its blocks, and is judged on that')
+    query = f"SELECT DISTINCT hexhaven._at_most(id, {scorer.blocks.resolution}) AS id FROM {study.relation('cells')}"
+    return replace(scorer, blocks=scorer.blocks.covering(db.arrays(query, columns={"id": "bigint"})["id"], seed))
 
 
 def packaged_scorer(study: Study) -> "Scorer | None":

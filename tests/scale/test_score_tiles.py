@@ -1,0 +1,46 @@
+"""Scores by tile are those of the whole study, and a large study's model learns from a sample."""
+
+import pytest
+
+SCORES = "SELECT cell, score FROM hexhaven.scores"
+
+
+def rescored(db, depth=""):
+    db.execute(f"SET LOCAL hexhaven.tile_depth = '{depth}'; DELETE FROM hexhaven._scorings; SELECT hex_refresh('city')")
+    return dict(db.rows(SCORES))
+
+
+def test_scores_do_not_depend_on_the_tiling_and_an_edit_rescores_only_nearby_tiles(city):
+    city.execute("SELECT shelter_train('city', 'vgae_rf', alphas => '{0.5}')")
+    whole = dict(city.rows(SCORES))
+    city.execute("DELETE FROM city.features")
+    assert rescored(city, 2) == pytest.approx(whole, abs=1e-6)
+
+    places = "SELECT ctid::text FROM hexhaven.scores"
+    before = set(city.column(places))
+    [pois] = city.column("SELECT source FROM hexhaven.layers WHERE role = 'pois'")
+    city.execute(
+        f"""INSERT INTO {pois} (geom, class) SELECT cell::geometry, 'park'
+        FROM (SELECT cell FROM city.cells ORDER BY longitude LIMIT 1) AS c;
+        SELECT hex_refresh('city')"""
+    )
+    assert 0 < len(before & set(city.column(places))) < len(before)
+    edited = dict(city.rows(SCORES))
+    assert edited != pytest.approx(whole, abs=1e-6)
+    assert edited == pytest.approx(rescored(city), abs=1e-6)
+
+
+def test_a_large_study_learns_from_a_sample_and_scores_every_cell(own_city):
+    own_city.execute(
+        """
+        SELECT hex_refresh('city');
+        DO LANGUAGE plpython3u $$
+            from hexhaven.pl.shelter import reading
+            reading._MOST_CELLS_WHOLE, reading._SAMPLED_CELLS, reading._BLOCK_DEPTH = 500, 400, 1
+        $$;
+        SET hexhaven.tile_depth = 3; SELECT shelter_train('city', 'logistic')
+        """.replace("\n            ", "\n")
+    )
+    cells, scored = own_city.row("SELECT count(*), count(shelter_score(cell)) FROM city.cells")
+    assert 350 < own_city.value("SELECT (metrics ->> 'cells')::integer FROM hexhaven.models WHERE active") < 700
+    assert scored == cells > 1000

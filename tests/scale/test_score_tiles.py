@@ -20,8 +20,8 @@ def test_scores_do_not_depend_on_the_tiling_and_an_edit_rescores_only_nearby_til
     before = set(city.column(places))
     [pois] = city.column("SELECT source FROM hexhaven.layers WHERE role = 'pois'")
     city.execute(
-        f"""INSERT INTO {pois} (geom, class) SELECT cell::geometry, 'park'
-        FROM (SELECT cell FROM city.cells ORDER BY longitude LIMIT 1) AS c;
+        f"""UPDATE {pois} SET class = 'fuel'
+        WHERE geom = (SELECT geom FROM {pois} WHERE class <> 'fuel' ORDER BY ST_X(geom) LIMIT 1);
         SELECT hex_refresh('city')"""
     )
     assert 0 < len(before & set(city.column(places))) < len(before)

@@ -106,6 +106,21 @@ def test_a_record_in_two_sources_counts_once_and_returns_when_the_first_is_remov
     assert (town.db.value(f"SELECT count(*) FROM s.{view}"), town.issues(role)) == (2, [])
 
 
+def test_a_generated_uuid_does_not_tell_records_apart(town):
+    town.table("sites", "geom geometry, id uuid PRIMARY KEY DEFAULT gen_random_uuid()", (SPOT,), (SPOT,))
+    town.add("shelters", "sites")
+    assert town.db.value("SELECT count(*) FROM s.shelters") == 1
+
+
+@pytest.mark.parametrize(("role", "key"), [("shelters", "capacity"), ("population", "value")])
+def test_people_written_with_a_point_for_thousands_are_refused(town, role, key):
+    town.table("counts", "n text, geom geometry", ("1.200", SPOT), ("350", SPOT))
+    assert '"1.200"' in town.refusal(role, "counts", **{key: "n"})
+    town.db.execute("UPDATE counts SET n = '3.5' WHERE n = '350'")
+    town.add(role, "counts", **{key: "n"})
+    assert town.db.value(f"SELECT sum({key}) FROM s.layer_{role}") == pytest.approx(4.7)
+
+
 def test_identical_households_are_both_counted_but_a_repeated_area_is_not(town, source):
     area = "POLYGON((121.51 25.01, 121.52 25.01, 121.52 25.02, 121.51 25.01))"
     load(town, source, "population", "value integer", (3, SPOT), (3, SPOT), (100, area), (100, area))

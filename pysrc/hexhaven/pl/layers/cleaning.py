@@ -3,9 +3,12 @@
 A user's table is cleaned by its view, on every read. A loaded one is cleaned once, in place, by the same rules.
 """
 
+import numpy as np
+
+from hexhaven import roles
 from hexhaven.errors import BadData
 from hexhaven.pl import db, issues
-from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.layers.sources import Column, Source
 from hexhaven.pl.studies import Study
 
 ROAD_RANK = "array_position(ARRAY['expressway', 'main', 'secondary', 'branch'], class)"
@@ -136,10 +139,9 @@ def _faults(source: Source) -> str:
 def _repeats(source: Source) -> str:
     # Only rows that share a place can repeat, and sorting hashes is far quicker than sorting whole records.
     place = f"coalesce(geometry_hash({_place(source, source.geom)}), 0)"
-    hashes = (
-        f"SELECT hash, lag(hash) OVER (ORDER BY hash) FROM (SELECT {place} AS hash FROM {source.rows} OFFSET 0) AS s"
-    )
-    shared = f"{place} IN (SELECT hash FROM ({hashes}) AS s WHERE hash = lag)"
+    hashes = np.sort(db.arrays(f"SELECT {place} AS hash FROM {source.rows}", columns={"hash": "integer"})["hash"])
+    twice = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+    shared = f"{place} = ANY ({db.literal(db.array_text(twice))}::integer[])" if len(twice) else "false"
     verb = "runs along the same course as" if source.layer.role == "roads" else "is identical to"
     again = _counted_again(source)
     return f"""
@@ -156,14 +158,8 @@ def _examine_numbers(study: Study, source: Source) -> None:
         if (column := source.fields[field.key]) is None or field.kind not in ("number", "amount"):
             continue
         unusable = f"FROM {source.rows} AND {source.value(field)} IS NULL AND btrim({column}::text) <> ''"
-        counted = field.key in ("value", "population")
-        if counted and not column.numeric:
-            misread = f"SELECT {column}::text {unusable} AND {column}::text ~ '[0-9]' AND {column.number()} IS NULL"
-            if example := db.value(f"{misread} LIMIT 1"):
-                raise BadData(
-                    f'column "{column.name}" of {source.layer} holds "{example}", which is not a plain number',
-                    hint="Convert it in a view, for example with to_number, and add that view.",
-                )
+        if not column.numeric:
+            _check_plain(source, field, column, unusable)
         found.append(
             f"""SELECT {source.key}, '{"left out" if field.key == "value" else "repaired"}',
                 format('%s "%s" is not a usable number, so it counts as unknown', '{field.key}', {column}),
@@ -171,6 +167,24 @@ def _examine_numbers(study: Study, source: Source) -> None:
         )
     if found:
         issues.record(study, source.layer.role, "numbers", " UNION ALL ".join(found), source=source.name)
+
+
+def _check_plain(source: Source, field: roles.Field, column: Column, unusable: str) -> None:
+    """Refuse text whose misreading would change a count: "2,054", or "1.200" where no other row has a fraction."""
+    text, example = f"btrim({column}::text)", None
+    if field.key in ("value", "population"):
+        example = db.value(f"SELECT {text} {unusable} AND {text} ~ '[0-9]' AND {column.number()} IS NULL LIMIT 1")
+    people = source.layer.role == "population" and field.scale(source.options) == 1
+    if people or field.key in ("population", "capacity"):
+        example = example or db.value(
+            f"SELECT min({text}) FROM {source.rows} AND {text} ~ '^[0-9]*[.][0-9]+$'"
+            f" HAVING bool_and({text} ~ '^[1-9][0-9]{{0,2}}[.][0-9]{{3}}$')"
+        )
+    if example:
+        raise BadData(
+            f'column "{column.name}" of {source.layer} holds "{example}", which is not a plain number',
+            hint="Convert it in a view, for example with to_number, and add that view.",
+        )
 
 
 def _examine_classes(study: Study, source: Source) -> None:

@@ -215,7 +215,8 @@ def columns(relation: str) -> list[Column]:
             EXISTS (
                 SELECT FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey)
             ) AS "primary",
-            a.attname = 'source_row' OR pg_get_serial_sequence($1, a.attname) IS NOT NULL AS counter
+            a.attname = 'source_row' OR pg_get_serial_sequence($1, a.attname) IS NOT NULL
+                OR (base.typname = 'uuid' AND a.atthasdef) AS counter
         FROM pg_attribute AS a JOIN pg_type AS t ON t.oid = a.atttypid
         JOIN pg_type AS base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
         WHERE a.attrelid = to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum

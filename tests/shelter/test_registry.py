@@ -149,9 +149,12 @@ def test_the_commands_move_a_model_between_versions(own_city, cli, tmp_path):
 
     model("export", "city", "shelter", "-o", tmp_path / "model.zip")
     assert "version 2" in model("import", "city", tmp_path / "model.zip", "--no-activate").stdout
-    model("activate", "city", "shelter", 2)
-    assert "is the active" in model("drop", "city", "shelter", 2, status=1).stderr
+    x, y = table(own_city)
+    joblib.dump(make_pipeline(SimpleImputer(), LogisticRegression()).fit(x, y), tmp_path / "own.joblib")
+    assert "version 3, which is active" in model("import", "city", tmp_path / "own.joblib").stdout
     model("rollback", "city", "shelter")
+    model("drop", "city", "shelter", 3)
+    model("activate", "city", "shelter", 1)
     assert [line.split()[:3] for line in model("list", "city").stdout.splitlines()] == [
         ["*", "shelter", "1"],
         ["shelter", "2", "packaged"],

@@ -99,21 +99,23 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: Request
 
     method, names = request.method, request.features
     plain = method == "best" and not (request.studies or names)
+    for source in dict.fromkeys([study, *teachers]):
+        _refuse_features_made_of_shelters(source)
     if method == "packaged" or (plain and here.sheltered.sum() < blocks.FEWEST_SHELTERS):
         return _packaged(study, here)
 
     from hexhaven.shelter import training
 
-    taught = Examples.join([here if teacher == study else reading.examples(teacher) for teacher in teachers])
-    shared = [name for name in taught.grid.names if name in here.grid.names]
+    cities = [here if teacher == study else reading.examples(teacher) for teacher in teachers]
+    taught = Examples.join(cities)
+    shared = taught.grid.names
     if teachers != [study]:
-        shared = [name for name in shared if name in here.grid.varying() and packaged.travels(name)]
+        everywhere = set(shared).intersection(*(city.grid.varying() for city in [here, *cities]))
+        shared = [name for name in shared if name in everywhere and packaged.travels(name)]
     for name in names or ():
         if name not in taught.grid.names:
             raise InvalidArgument(f'"{name}" is not a feature to learn from', hint=suggest(name, taught.grid.names))
     taught = replace(taught, grid=taught.grid.select(list(dict.fromkeys(names or shared))))
-    for teacher in teachers:
-        _refuse_features_made_of_shelters(teacher)
 
     trained = training.train(
         taught,

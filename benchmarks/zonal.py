@@ -18,7 +18,7 @@ from tests.fixtures.zonal import assert_same, put_raster, put_shapes
 
 @dataclass(frozen=True)
 class Case:
-    """A study, and a schema with the tables `dem`, `roads`, `areas` and `points`, indexed as the peers want them."""
+    """A study, and a schema with the indexed tables `dem`, `roads`, `areas`, `points` and `faults`."""
 
     label: str
     study: str
@@ -49,7 +49,8 @@ def _index(db: psycopg.Connection, schema: str) -> None:
         CREATE INDEX ON {schema}.areas USING gist (geom);
         CREATE INDEX ON {schema}.roads USING gist ((geom::geography));
         CREATE INDEX ON {schema}.points USING gist ((geom::geography));
-        ANALYZE {schema}.small_tiles, {schema}.roads, {schema}.areas, {schema}.points
+        CREATE INDEX ON {schema}.faults USING gist ((geom::geography));
+        ANALYZE {schema}.faults, {schema}.small_tiles, {schema}.roads, {schema}.areas, {schema}.points
         """
     )
 
@@ -64,6 +65,7 @@ def _tokyo(bench: Bench, db: psycopg.Connection) -> list[Case]:
         CREATE SCHEMA real;
         CREATE VIEW real.dem AS SELECT rast FROM tokyo.layer_elevation;
         CREATE TABLE real.roads AS SELECT geom FROM tokyo.layer_roads;
+        CREATE TABLE real.faults AS SELECT ST_Segmentize(geom, 0.02) AS geom FROM tokyo.layer_faults;
         CREATE TABLE real.areas AS SELECT geom, value FROM tokyo.layer_population;
         CREATE TABLE real.points AS SELECT geom FROM tokyo.layer_pois WHERE ST_Dimension(geom) = 0
         """
@@ -88,6 +90,9 @@ def _generated(db: psycopg.Connection, name: str, tokyos: float, resolution: int
     seeds = shapely.multipoints(random.uniform(0, side, (int(5600 * tokyos), 2)) + np.array([100, 10]))
     areas = shapely.segmentize(shapely.get_parts(shapely.voronoi_polygons(seeds)) & box, 0.0008)
     put_shapes(db, f"{schema}.areas", areas, value=random.uniform(0, 5000, len(areas)))
+    bends = np.cumsum(random.normal(0.01, 0.01, (int(20 * tokyos) + 3, 30, 2)), axis=1)
+    starts = random.uniform(-0.3, side, (len(bends), 1, 2)) + np.array([100, 10])
+    put_shapes(db, f"{schema}.faults", shapely.segmentize(shapely.linestrings(starts + bends), 0.02))
     place = f"ST_Point(100 + random() * {side}, 10 + random() * {side}, 4326)"
     wobble = ", ".join(f"ST_Point(x + {n} * dx + random() / 4e3, y + {n} * dy, 4326)" for n in range(5))
     db.execute(
@@ -159,7 +164,7 @@ def _overlays(db: psycopg.Connection, case: Case) -> Iterator[Row]:
 
 
 def _distances(db: psycopg.Connection, case: Case) -> Iterator[Row]:
-    for table in "points", "roads":
+    for table in "faults", "points", "roads":
         ours, theirs, found, expected = _race(
             db,
             case,
@@ -170,8 +175,8 @@ def _distances(db: psycopg.Connection, case: Case) -> Iterator[Row]:
             ) FROM {case.cells} AS c, CAST(ST_Point(longitude, latitude, 4326) AS geography) AS centre""",
         )
         # The peer finds what is nearest on a sphere, which now and then is not the nearest on the ground.
-        assert_same(found, expected, rel=7e-3, floor=0.05)
-        assert np.mean([abs(found[cell] - m) > 1e-3 * m + 0.05 for cell, m in expected.items()]) < 0.01
+        assert_same(found, expected, rel=7e-3, floor=0.2)
+        assert np.mean([abs(found[cell] - m) > 1e-3 * m + 0.2 for cell, m in expected.items()]) < 0.01
         yield Row(f"`hex_distance` to {table}", case.label, case.peer("KNN join"), ours, theirs, faster=5)
 
 

@@ -208,3 +208,13 @@ def test_a_refresh_blocks_no_reader_and_with_nothing_changed_loads_no_kernel(own
             assert own_plain.refresh()
             assert other.row(query) == before
         assert other.row(query)[0] > before[0]
+
+
+def test_a_studys_name_stays_text(db):
+    name = 'O\'Neil @. "臺北" %s'
+    db.execute("SELECT hex_create_study(%s, ST_MakeEnvelope(121.5, 25, 121.6, 25.05, 4326), 7)", [name])
+    put_shapes(db, "roads", [ROAD])
+    db.execute("SELECT hex_add_layer(%s, 'roads', 'roads', %s)", [name, f'{{"extent": {STUDY}}}'])
+    db.execute("SELECT hex_refresh(%s)", [name])
+    features = db.value("SELECT quote_ident(%s) || '.features'", name)
+    assert db.value(f"SELECT bool_and(coalesce(road_km_per_km2, -1) >= 0) FROM {features}")

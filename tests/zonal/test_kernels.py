@@ -149,3 +149,10 @@ def test_totals_too_many_to_hold_come_out_in_parts_that_add_up():
     assert len(parts) > 1
     found = sum(np.bincount(part.keys, part.figures["size"], 500_000) for part in parts)
     np.testing.assert_array_equal(found, np.bincount(keys.ravel(), minlength=500_000))
+
+
+def test_long_edges_are_traced_a_few_rows_at_a_time():
+    routes = Paths.read(shapely.to_wkb([shapely.MultiLineString([[(0, 0), (80, 40)], [(0, 1), (9, 1)]])] * 300))
+    parts = list(routes.in_parts(1000))
+    assert max(len(part.traced(1000).points) for part in parts) < 600_000
+    assert [row for part in parts for row in np.unique(part.rows)] == list(range(300))

@@ -39,7 +39,7 @@ def _with_room(rows: Floats, needed: int) -> Floats:
     return larger
 
 
-@njit("(f8[:, ::1], i8, i8, i8, f8, f8, f8)", cache=True, error_model="numpy", _nrt=False)
+@njit("(f8[:, ::1], i8, i8, i8, f8, f8, f8)", cache=True, error_model="numpy", forceinline=True)
 def clip(work: Floats, start: int, end: int, free: int, a: float, b: float, c: float) -> tuple[int, int]:
     """Sutherland and Hodgman's clip of the ring `work[start:end]` to where ax + by + cz >= 0.
 
@@ -68,7 +68,7 @@ def clip(work: Floats, start: int, end: int, free: int, a: float, b: float, c: f
     return free, out
 
 
-@njit(error_model="numpy", _nrt=False)
+@njit(error_model="numpy", forceinline=True)
 def _area_m2(ring: Floats, start: int, end: int) -> float:
     """A ring's area, positive if anticlockwise: a fan of solid angles, each times the two radii of curvature."""
     total = ax = ay = az = bx = by = bz = 0.0
@@ -90,7 +90,7 @@ def _area_m2(ring: Floats, start: int, end: int) -> float:
     return total * EQUATORIAL_RADIUS_M**2 * (1 - ECCENTRICITY2)
 
 
-@njit(error_model="numpy", _nrt=False)
+@njit(error_model="numpy", forceinline=True)
 def _length_m(places: Floats, first: int, second: int) -> float:
     near = 1 / np.sqrt(1 - ECCENTRICITY2 * places[first, 2] ** 2)
     far = 1 / np.sqrt(1 - ECCENTRICITY2 * places[second, 2] ** 2)
@@ -181,7 +181,7 @@ def cut_lines(
     yield paths[:count].copy(), keys[:count].copy(), lengths[:count].copy()
 
 
-@njit(error_model="numpy", _nrt=False)
+@njit(error_model="numpy", forceinline=True)
 def _narrow(work: Floats, start: int, end: int, frame: Floats, task: Integers) -> bool:
     """Shrink the task's ranges of i and j to the hexagons that the ring may touch, and say whether any are left."""
     for axis in range(2):

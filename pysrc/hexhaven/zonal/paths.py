@@ -14,6 +14,7 @@ from hexhaven.zonal import clipping, earth, lattice, wkb
 from hexhaven.zonal.earth import Floats, Integers
 
 _WIDEST_DEGREES = 90
+_MOST_TRACED = 500_000
 
 
 class Pieces(NamedTuple):
@@ -109,6 +110,17 @@ class Paths:
         turns = np.cumsum(np.where(np.abs(jumps) == 360, 0, np.rint(jumps / 360)))
         turns -= turns[self.starts[:-1]].repeat(np.diff(self.starts))
         return replace(self, points=self.points - np.outer(turns, [360, 0]))
+
+    def in_parts(self, longest_m: float) -> Iterator["Paths"]:
+        """Whole rows, few enough at a time to be traced in bounded memory, however long their edges are."""
+        if len(self.points) == len(self.rows):
+            yield self
+            return
+        steps = sum(np.abs(np.diff(axis, prepend=0)) for axis in self.points.T) * np.array(earth.DEGREE_M / longest_m)
+        steps[self.starts[:-1]] = 0
+        parts = np.cumsum(np.bincount(self.rows, np.add.reduceat(steps, self.starts[:-1]))) // _MOST_TRACED
+        for part in np.unique(parts[self.rows]) if parts[-1] else [0]:
+            yield self.only(parts[self.rows] == part)
 
     def traced(self, longest_m: float) -> "Paths":
         """With edges so short that great circles follow them. Every polygon then lies within a hemisphere."""

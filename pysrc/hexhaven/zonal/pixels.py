@@ -12,7 +12,7 @@ AREA, INSIDE, GROUND_INSIDE, PIXELS, GROUND, SUM, MOMENT, MOMENT2, MIN, MAX, CLA
 _TOUCH = 1e-10
 
 
-@njit(inline="always")
+@njit(error_model="numpy", forceinline=True)
 def _add_edge(steps: Floats, width: int, height: int, x0: float, y0: float, x1: float, y1: float) -> None:
     """Add how an edge changes the covered share from each pixel to the next on its right, as font rasterisers do."""
     sign = 1.0
@@ -55,7 +55,7 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
     With `classes`, pixels hold class numbers, and the result has a column of ground area for each from `CLASSES` on.
     """
     found = np.zeros((len(starts) - 1, CLASSES + classes))
-    steps = np.zeros((values.shape[0] + 1) * (values.shape[1] + 1))
+    steps = np.zeros(0)
     for polygon in range(len(found)):
         first, end = starts[polygon], starts[polygon + 1]
         west, east, top, bottom, area = np.inf, -np.inf, np.inf, -np.inf, 0.0
@@ -67,6 +67,8 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
         height = int(min(np.ceil(bottom), values.shape[0])) - row0
         if width <= 0 or height <= 0:
             continue
+        if len(steps) < height * (width + 1):
+            steps = np.zeros(2 * height * (width + 1))
         x0, y0 = corners[end - 1, 0] - column0, corners[end - 1, 1] - row0
         for n in range(first, end):
             x1, y1 = corners[n, 0] - column0, corners[n, 1] - row0

@@ -82,7 +82,9 @@ def share_out(
     wholes, chunks = sizes, cut()
     if keep is not None:
         held = list(islice(chunks, _MOST_CHUNKS_HELD))
-        wholes = sum((np.bincount(p.rows, p.sizes, len(sizes)) for p in chain(held, chunks)), 0 * sizes)
+        wholes = np.zeros(len(sizes))
+        for pieces in chain(held, chunks):
+            np.add.at(wholes, pieces.rows, pieces.sizes)
         chunks = iter(held) if len(held) < _MOST_CHUNKS_HELD else cut()
     for pieces in chunks:
         values = batch.values[pieces.rows]

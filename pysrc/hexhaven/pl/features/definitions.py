@@ -1,6 +1,7 @@
 """The SQL of each feature. Features that come from one zonal call form a group, and are recomputed together."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from hexhaven.pl.studies import Study
 POI_CLASSES = ("residential", "commerce", "industry", "government", "company", "hazardous", "evacuation", "park")
 _NEAR_POIS = ["school", "community_centre"]
 _NEAR_M = 1000
+_GROUP_ROW = re.compile(r"@\.(?=(?:[^']*'[^']*')*[^']*$)")  # Outside string literals
 _SAMPLE_REACH_M = 50_000
 
 # The statistics of a user's own feature: the function and its figure.
@@ -52,7 +54,7 @@ class Group:
 def select(cells: str, groups: list[Group], names: list[str]) -> str:
     """A query for `id`, `cell` and these features. PostgreSQL skips the groups that a reader does not ask for."""
     live = [group for group in groups if group.rows is not None]
-    found = {f.name: f.sql.replace("@.", f"{db.ident(group.name)}.") for group in live for f in group.features}
+    found = {f.name: _GROUP_ROW.sub(f"{db.ident(g.name)}.", f.sql) for g in live for f in g.features}
     columns = "".join(f",\n    ({found.get(name, 'NULL')})::float8 AS {db.ident(name)}" for name in names)
     joins = "".join(f"\nLEFT JOIN ({g.rows}) AS {db.ident(g.name)} ON {db.ident(g.name)}.id = c.id" for g in live)
     return f"SELECT c.id, c.cell{columns}\nFROM {cells} AS c{joins}"

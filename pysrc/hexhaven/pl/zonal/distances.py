@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hexhaven.cells import resolution_of
-from hexhaven.errors import InvalidArgument
+from hexhaven.errors import InvalidArgument, TooLarge
 from hexhaven.pl import db
 from hexhaven.pl.zonal.cells import Cells, packed, streamed
 from hexhaven.pl.zonal.sources import Geometries, Source
@@ -15,6 +15,7 @@ from hexhaven.zonal import nearest
 from hexhaven.zonal.earth import Floats, Integers
 
 _CELLS_AT_ONCE = 500_000
+_MOST_SEARCHES = 25_000_000
 _CELL_COLUMNS = {"id": "bigint", "longitude": "float8", "latitude": "float8"}
 
 
@@ -74,6 +75,11 @@ def _nearest(
     for batch in rows:
         paths = batch.paths if value is None else batch.paths.only(~np.isnan(batch.values[batch.paths.rows]))
         for number in np.unique(batch.classes[paths.rows]):
+            if len(searches) * len(ids) > _MOST_SEARCHES:
+                raise TooLarge(
+                    f"there are more than {len(searches) - 1:,} classes to measure to from {len(ids):,} cells",
+                    hint="Choose some with the argument classes, or pass fewer cells.",
+                )
             searches[number].add(paths.only(batch.classes[paths.rows] == number), batch.values, db.poll)
     for number, search in searches.items():
         found = search.found

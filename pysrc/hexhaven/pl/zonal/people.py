@@ -17,7 +17,7 @@ _LAYER = 'layer "population"'
 
 def from_shapes(query: str, cells: Cells) -> Iterator[db.Row]:
     """`query` gives `geom, people, district_id`. All its people end up in the study's cells."""
-    rows = Geometries(f"SELECT ST_AsBinary(geom) AS wkb, people AS value, district_id AS class FROM ({query}) AS s")
+    rows = Geometries(f"SELECT ST_AsBinary(geom), people, district_id FROM ({query}) AS s", cells.longest_edge_m)
 
     def batches() -> Iterator[Batch]:
         for batch in rows:

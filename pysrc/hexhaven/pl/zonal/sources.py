@@ -106,14 +106,15 @@ class Source:
         number = "NULL::float8" if value is None else self.number(value)
         rows = f"SELECT {self.place} AS g, {number} AS value, {self.text(class_)} AS class FROM {self.relation}"
         rows = f"({rows} WHERE {condition} {fence}) AS s WHERE g IS NOT NULL"
-        return Geometries(f"SELECT ST_AsBinary({geom}) AS wkb, value, class FROM {rows}", self, class_ is not None)
+        query = f"SELECT ST_AsBinary({geom}) AS wkb, value, class FROM {rows}"
+        return Geometries(query, longest_m, self, class_ is not None)
 
 
 class Geometries:
     """A query for `wkb` in degrees, `value` and `class`. A NULL for `wkb` means that `source` has no SRID."""
 
-    def __init__(self, query: str, source: Source | None = None, classed: bool = True) -> None:
-        self.query, self.source, self.classes = query, source, Classes()
+    def __init__(self, query: str, longest_m: float, source: Source | None = None, classed: bool = True) -> None:
+        self.query, self.longest_m, self.source, self.classes = query, longest_m, source, Classes()
         self._fetch = f"""
             SELECT {"class" if classed else "NULL AS class"}, count(*) AS rows, count(wkb) AS placed,
                 string_agg(wkb, '') AS wkb, string_agg(float8send(coalesce(value, 'NaN')), '') AS values
@@ -122,7 +123,7 @@ class Geometries:
     def __iter__(self) -> Iterator[Batch]:
         cursor = db.value("SELECT hexhaven._open($1)", self.query)
         held: list[db.Row] = []
-        held_bytes, wanted = 0, 16
+        held_bytes, wanted = 0, 8
         while groups := db.rows(self._fetch, cursor, wanted):
             if self.source is not None and any(group["placed"] < group["rows"] for group in groups):
                 raise self.source.unplaced()
@@ -130,16 +131,17 @@ class Geometries:
             wanted = min(_FETCH_ROWS, 8 * wanted, 1 + _BATCH_BYTES * wanted // size)
             held, held_bytes = held + groups, held_bytes + size
             if held_bytes > _BATCH_BYTES:
-                yield self._batch(held)
+                yield from self._batches(held)
                 held, held_bytes = [], 0
         if held:
-            yield self._batch(held)
+            yield from self._batches(held)
 
-    def _batch(self, groups: list[db.Row]) -> Batch:
+    def _batches(self, groups: list[db.Row]) -> Iterator[Batch]:
         values = np.frombuffer(b"".join(group["values"] for group in groups), ">f8").astype(np.float64)
         values[np.isinf(values)] = np.nan
         classes = np.repeat([self.classes[group["class"]] for group in groups], [group["rows"] for group in groups])
-        return Batch(Paths.read(group["wkb"] for group in groups), values, classes)
+        for paths in Paths.read(group["wkb"] for group in groups).in_parts(self.longest_m):
+            yield Batch(paths, values, classes)
 
 
 def check_counts(name: str, counts: Floats, cure: str = "If that means no data, tag it as the nodata value.") -> None:

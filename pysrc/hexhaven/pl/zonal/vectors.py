@@ -74,6 +74,7 @@ def area_share(source: Source, cells: Cells, class_: str | None) -> Iterator[db.
         LEFT JOIN LATERAL hexhaven._in_squares(ST_GeomFromWKB(wkb), {side}) AS squares ON true
         WHERE part IS NOT NULL OR wkb IS NULL GROUP BY class, x, y
         """,
+        cells.longest_edge_m,
         source,
     )
     return cells.results(_measured(source, rows, cells, wkb.SHELL), rows.classes, ["size", "cell_m2"])

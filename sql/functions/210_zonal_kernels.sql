@@ -46,8 +46,10 @@ CREATE OR REPLACE FUNCTION hexhaven._distance_figures(
 $$;
 
 -- A cursor whose rows can be aggregated a batch at a time, as PL/Python is slow to take them one by one.
+-- A merge join, as with a layer's class mapping, would sort the whole source first.
 CREATE OR REPLACE FUNCTION hexhaven._open(query text)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET cursor_tuple_fraction = 1 AS $$
+RETURNS text LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT SET cursor_tuple_fraction = 1 SET enable_mergejoin = off AS $$
 DECLARE
     reading refcursor;
 BEGIN

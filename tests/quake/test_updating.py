@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from hexhaven.quake.impact import curve, updating
 from hexhaven.quake.impact.spreading import spread
@@ -50,11 +50,11 @@ def test_a_final_report_sets_its_district_moves_neighbours_most_and_narrows_ever
 def test_a_provisional_report_is_only_a_lower_bound(before):
     region, prior, blind = before
     tiny = update(region, prior, reports(region, provisional={0: 1, 1: 0}))
-    assert tiny.hit == pytest.approx(blind.hit, rel=0.25)
+    assert tiny.hit == pytest.approx(blind.hit)
     assert np.all(tiny.high >= blind.high * 0.999)
     count = 0.9 * region.people[0]
     large = update(region, prior, reports(region, provisional={0: count}))
-    assert count < large.low[0] < large.hit[0] < large.high[0] <= region.people[0]
+    assert count <= large.low[0] < large.hit[0] < large.high[0] <= region.people[0]
     assert np.all(large.hit > blind.hit)
 
 
@@ -76,17 +76,30 @@ def test_a_final_zero_never_raises_the_others_even_where_none_was_expected(count
     assert np.all(found.high <= update(region, prior, reports(region)).high * 1.001)
 
 
-def test_bounds_give_the_ranges_that_rejection_sampling_does(country):
+def test_final_zeros_give_the_ranges_that_rejection_sampling_does(country):
     region = country(side=3)
-    prior = CURVE.prior(region)
-    bounds = {0: prior.counts[0] * 1.3, 1: prior.counts[1], 5: prior.counts[5] * 2}
-    found = update(region, prior, reports(region, provisional=bounds))
-    modelled, everyone = updating.probit_of(prior.counts, region.people), np.arange(9)
-    covariance = updating.errors_of(region, prior, np.zeros(9, bool)).covariance(everyone, everyone)
-    draws = region.people * ndtr(np.random.default_rng(1).multivariate_normal(modelled, covariance, 100_000))
-    kept = draws[np.all([draws[:, district] >= count for district, count in bounds.items()], axis=0)]
-    assert np.array([found.low, found.high]) == pytest.approx(np.quantile(kept, [0.1, 0.9], axis=0), rel=0.12)
-    assert [found.total_low, found.total_high] == pytest.approx(np.quantile(kept.sum(1), [0.1, 0.9]), rel=0.08)
+    prior = curve.Curve(14.0, 0.25, 0.9).prior(region)
+    zeros, others = [5, 7, 8], [0, 1, 2, 3, 4, 6]
+    known = reports(region, final=dict.fromkeys(zeros, 0))
+    found = update(region, prior, known)
+    covariance = updating.errors_of(region, prior, known.final).covariance(np.arange(9), np.arange(9))
+    draws = np.random.default_rng(1).multivariate_normal(ndtri(prior.counts / region.people), covariance, 200_000)
+    kept = draws[np.all(region.people[zeros] * ndtr(draws[:, zeros]) < 0.5, axis=1)][:, others]
+    ends = ndtri(np.array([found.low, found.high])[:, others] / region.people[others])
+    assert ends == pytest.approx(np.quantile(kept, [0.1, 0.9], axis=0), abs=0.06)
+    assert found.total_high == pytest.approx(np.quantile(ndtr(kept) @ region.people[others], 0.9), rel=0.15)
+
+
+@pytest.mark.parametrize("fraction", [0.05, 0.3, 0.8])
+def test_partial_counts_from_every_district_neither_pass_for_the_total_nor_run_far_past_it(before, fraction):
+    region, prior, blind = before
+    rng = np.random.default_rng(0)
+    truth = region.people * ndtr(ndtri(blind.hit / region.people) + rng.normal(0.3, 0.6, region.districts))
+    partial = truth * fraction * rng.uniform(0.75, 1.25, region.districts)
+    found = update(region, prior, reports(region, provisional=dict(enumerate(partial))))
+    assert partial.sum() < found.total_low < 1.1 * truth.sum()
+    assert found.total < 1.6 * truth.sum() < 1.6 * found.total_high
+    assert np.all(found.hit >= blind.hit * 0.999)
 
 
 def test_a_totals_range_lies_between_those_of_independent_and_of_identical_errors(before):

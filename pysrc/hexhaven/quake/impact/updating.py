@@ -1,13 +1,17 @@
 """Districts' counts and their ranges, from a model's answer and the reports so far.
 
-A final report is an observation of its district's error. A provisional one only bounds it from below, and a final
-zero only from above. A district with no report says nothing.
+A final report is an observation of its district's error, and a final zero a ceiling on it. A district with no report
+says nothing.
+
+A provisional report is a lower bound. To cut the errors off at many such bounds would drive the level far above them
+all. So there are two readings: one leaves them out, and one takes them as counts that fall short by an unknown amount.
+Each figure is the higher of the two, so that a provisional report can only raise it.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import ndtr, ndtri
 
 from hexhaven.model import Progress, silent
 from hexhaven.quake.impact.belief import Belief
@@ -26,6 +30,8 @@ _UNEXPECTED = -6.0
 # Below this, doubt about the intensity would grow without end in probits, though such shaking harms nobody.
 _HARMFUL_MMI = 6.0
 _SHARED_SHAKING = 0.3
+# How far provisional counts fall short, in probits: typically, and the deviations for all together and for each.
+_SHORTFALL, _SHORTFALL_SHARED_SD, _SHORTFALL_OWN_SD = 0.5, 0.4, 0.35
 # Past this many reports, the rest speak only for their own districts: provisional ones first, then the smallest.
 _MOST_TELLING = 1500
 _MOST_DRAWN = 1000
@@ -69,34 +75,39 @@ def update(
     residual = probit_of(np.maximum(counts, 0.5), people) - modelled
     telling = np.flatnonzero((reports.final | (counts > 0)) & (people >= 1))
     telling = np.sort(telling[np.lexsort((-people[telling], ~reports.final[telling]))[:_MOST_TELLING]])
-    known = reports.final[telling] & (counts[telling] > 0)
-    exact, bounded = telling[known], telling[~known]
+    zeros, nonzero = telling[counts[telling] == 0], telling[counts[telling] > 0]
+    partial = ~reports.final[nonzero]
+    exact = nonzero[~partial]
+
     errors = errors_of(region, prior, reports.final)
     if len(exact) > 1:
         errors = replace(errors, spreads=errors.likeliest(exact, residual[exact], progress))
-    belief = Belief(errors, exact, bounded, np.where(reports.final[bounded], -1.0, 1.0), residual, progress)
-    mean, sd, cut = belief.marginals(np.flatnonzero(~reports.final))
+    beliefs = [Belief(errors, residual, exact, np.zeros((len(exact), len(exact))), zeros, progress)]
+    if partial.any():
+        noise = _SHORTFALL_SHARED_SD**2 * np.outer(partial, partial) + _SHORTFALL_OWN_SD**2 * np.diag(partial)
+        beliefs.append(Belief(errors, residual + _SHORTFALL * ~reports.final, nonzero, noise, zeros, progress))
+    means, sds = np.swapaxes([belief.marginals(np.flatnonzero(~reports.final)) for belief in beliefs], 0, 1)
 
     def quantile(level: float) -> Floats:
-        normal = -ndtri_exp(np.log1p(-level) + log_ndtr(-cut))
-        return np.where(reports.final, counts, np.maximum(people * ndtr(modelled + mean + sd * normal), counts))
+        highest = people * ndtr(modelled + (means + sds * ndtri(level)).max(axis=0))
+        return np.where(reports.final, counts, np.maximum(highest, counts))
 
-    low, hit, high = map(quantile, (RANGE[0], 0.5, RANGE[1]))
+    levels = (RANGE[0], 0.5, RANGE[1])
+    low, hit, high = map(quantile, levels)
     summed = np.arange(region.districts) if counted is None else np.flatnonzero(counted)
     # The districts with the widest ranges are drawn together. The rest are taken to move as one, which errs wide.
     summed = summed[np.argsort((low - high)[summed], kind="stable")]
     drawn, rest = np.split(summed, [min(_MOST_DRAWN, (low < high)[summed].sum())])
-    draws = np.maximum(people[drawn] * ndtr(modelled[drawn] + belief.draws(drawn)), counts[drawn]).sum(axis=1)
-    total_low, middle, total_high = (
-        np.quantile(draws, level) + ends[rest].sum() for level, ends in ((RANGE[0], low), (0.5, hit), (RANGE[1], high))
-    )
+    draws = [np.maximum(people[drawn] * ndtr(modelled[drawn] + each.draws(drawn)), counts[drawn]) for each in beliefs]
+    of_drawn = np.quantile(np.sum(draws, axis=2), levels, axis=1).max(axis=1)
+    total_low, middle, total_high = of_drawn + [ends[rest].sum() for ends in (low, hit, high)]
     if len(exact):
         # Errors are skewed, so districts' medians sum to less than the total's. One common quantile closes the gap
         # at the least cost in absolute error. It is applied as far as the total rests on estimates.
-        levels = np.linspace(0.2, 0.8, 13)
-        level = np.interp(middle, [quantile(level)[summed].sum() for level in levels], levels)
+        tried = np.linspace(0.2, 0.8, 13)
+        level = np.interp(middle, [quantile(level)[summed].sum() for level in tried], tried)
         hit = quantile(0.5 + (level - 0.5) * (1 - counts[summed] @ reports.final[summed] / max(middle, 1e-9)))
-    elif not len(bounded):
+    elif not len(telling):
         hit = np.where(reports.final, counts, np.maximum(np.minimum(prior.counts, people), counts))
         low, high = np.minimum(low, hit), np.maximum(high, hit)
     total = hit[summed].sum()

@@ -155,3 +155,10 @@ def test_analysts_summaries_and_styles_come_back_from_a_parallel_restore(own_tow
             assert restored.rows(query) == own_town.rows(query) != []
         restored.execute("SELECT hex_refresh('town')")
         assert restored.column("SELECT DISTINCT f_table_catalog FROM layer_styles") == [restored.info.dbname]
+
+
+def test_summary_that_an_older_build_made_with_the_same_columns_is_replaced(town):
+    before = town.rows("TABLE town.shelter_districts_flat")
+    town.execute("UPDATE hexhaven._relations SET body = 'an older query' WHERE name = 'shelter_districts_summary'")
+    assert town.value("SELECT hex_refresh('town')") == ["views"]
+    assert town.rows("TABLE town.shelter_districts_flat") == before

@@ -93,6 +93,8 @@ def _summarise(study: Study, layer: str, query: str, about: str, columns: list[_
         # It cannot gain a column, and users' views may stand on the plain one, so a new one is slid under that.
         outgrown = f"{name}_outgrown"
         db.run(f"ALTER MATERIALIZED VIEW {summary} RENAME TO {outgrown}")
+        # The plain view followed the rename, so it must be made again even if its own text is the same.
+        db.run("UPDATE hexhaven._relations SET body = NULL WHERE study = $1 AND name = $2", study.name, f"{layer}_flat")
     changed = study.define("MATERIALIZED VIEW", name, f"AS {query}", f"What {layer}_flat reads.")
     if changed:
         db.run(f"CREATE UNIQUE INDEX ON {summary} (id)")

@@ -199,4 +199,5 @@ def _sweep(read: Reader, event: Event) -> Figure:
         f"The paper's network at each size. {converged} of {len(found)} fits reached its goal"
         " before the limit on epochs. Each sample is tested on its own points, so the two errors are not like for like."
     )
-    return Figure("Hidden-size sweep", caption, drawn, wide=len(drawn) > 1)
+    size = {"width": 2 * charts.WIDTH // len(drawn), "height": 220}
+    return Figure("Hidden-size sweep", caption, [chart | size for chart in drawn], wide=True)

@@ -13,6 +13,8 @@ _METHODS = _BASELINES | {
     "best": "Best in each area",
     "blend": "Blend",
     "boosting": "Gradient boosting",
+    "extra_trees": "Extra trees",
+    "logistic": "Logistic regression",
     "packaged": "Packaged model",
     "vgae_rf_nf": "VGAE-RF, not fused",
 }
@@ -90,7 +92,7 @@ def _roc(judged: list[Row]) -> Figure:
 def _alphas(title: str, caption: str, points: list[Row]) -> Figure | None:
     measures = {"average_precision": "Average precision", "f1": "F1", "auc": "AUC"}
     rows = [{"x": p.alpha, "y": getattr(p, key), "series": name} for key, name in measures.items() for p in points]
-    x, y = {"label": "α: 0 is the graph's features alone, 1 a plain forest"}, {"label": None, "domain": [0, 1]}
+    x, y = {"label": "α: 0 is the graph's features alone, 1 a plain forest"}, {"label": None, "nice": True}
     return Figure(title, caption, [charts.lines(rows, x, y)]) if rows else None
 
 

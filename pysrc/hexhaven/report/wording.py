@@ -22,6 +22,8 @@ _FEATURES = {
     "slope_sd_deg": "Spread of slope (°)",
     "fault_km": "Distance to a fault (km)",
     "river_km": "Distance to a river (km)",
+    "school_km": "Distance to a school (km)",
+    "community_centre_km": "To a community centre (km)",
     "ndvi": "Vegetation (NDVI)",
     "gdp_per_capita": "GDP per head",
     "pga_g": "Peak acceleration (g)",

@@ -32,6 +32,11 @@ def test_missing_capacity_comes_from_the_area_or_is_said_to_be_unknown(hamlet):
     assert hamlet.db.rows(given) == [("Gym", 30, "default", 30), ("Yard", 70, "area", 70)]
 
 
+def test_nobody_is_called_unserved_whom_an_unknown_capacity_could_make_room_for(hamlet):
+    hamlet.people((1000, 500, 100), (1700, 500, 80)).shelters((1000, 500, "Hall", 100), (500, 500, "Gym")).refresh()
+    assert hamlet.total("people_placed people_uncertain people_unserved", "900, capacity => true") == (100, 80, 0)
+
+
 def test_only_usable_shelters_cover_and_those_in_hazard_zones_can_be_lost(hamlet):
     hamlet.people((500, 500, 1), (500, 1800, 10), (3000, 500, 100))
     hamlet.shelters((500, 500, "Low"), (500, 1800, "High"), (3000, 500, "Shut"), usable="name <> 'Shut'")

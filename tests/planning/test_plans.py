@@ -153,6 +153,9 @@ def test_plans_can_be_compared_and_dropped(villages):
     columns = "name, sites_a, sites_b, sites_shared, gained_a, gained_b"
     found = villages.db.rows(f"SELECT {columns} FROM shelter_compare_plans('Our town', 'most', 'fair')")
     assert found == [("East", 0, 1, 0, 0, 100), ("West", 2, 1, 1, 700, 400)]
+    villages.db.execute("UPDATE population SET n = n * 2; SELECT hex_refresh('Our town')")
+    villages.db.execute("SELECT shelter_compare_plans('Our town', 'most', 'fair')")
+    assert any('plan "most" is stale' in notice for notice in villages.db.notices)
     villages.db.execute("SELECT shelter_drop_plan('Our town', 'most')")
     assert villages.db.column('SELECT DISTINCT plan FROM "Our town".shelter_sites') == ["fair"]
 
@@ -170,7 +173,7 @@ def test_an_event_sets_the_demand_and_takes_shelters(city):
     db = city
     db.execute("SELECT quake_add_event('drill', avg(longitude), avg(latitude) + 0.1, 6.5, 8) FROM city.cells")
     db.execute("SELECT quake_assess('city', 'drill')")
-    hit = db.row("SELECT sum(hit), sum(hit_low), sum(hit_high) FROM city.quake_cells WHERE event = 'drill'")
+    hit = db.row("SELECT sum(hit), sum(hit_low), sum(hit_high) FROM city.quake_districts WHERE event = 'drill'")
     totals = "SELECT sum(people_unserved), sum(unserved_low), sum(unserved_high) FROM shelter_coverage"
     assert db.row(f"{totals}('city', event => 'drill', lost_mmi => 1)") == pytest.approx(hit)
     middle, low, high = db.row(f"{totals}('city', 1000, event => 'drill', capacity => true)")
@@ -187,6 +190,40 @@ def test_an_event_sets_the_demand_and_takes_shelters(city):
     db.execute("SELECT quake_add_report('city', 'drill', min(district_id), 5000, final => true) FROM city.districts")
     db.execute("SELECT quake_assess('city', 'drill')")
     assert db.value("SELECT stale FROM city.shelter_plans")
+
+
+def test_demand_from_an_event_is_each_districts_own_figure_and_says_when_that_is_old(hamlet):
+    db = hamlet.people((500, 500, 1000), (1990, 500, 500), (2010, 500, 500), (3000, 500, 1000)).db
+    hamlet.refresh()
+    db.execute("SELECT quake_add_event('drill', 123.02, 24.96, 6.5, 8)")
+    db.execute("SELECT quake_add_report('Our town', 'drill', 'W', 600, true)")
+    db.execute("SELECT quake_add_report('Our town', 'drill', 'E', 0, true); SELECT quake_assess('Our town', 'drill')")
+    query = """SELECT people, unserved_low, unserved_high
+        FROM shelter_coverage('Our town', per => 'district', event => 'drill') ORDER BY district_id"""
+    assert db.rows(query) == [(0, 0, 0), pytest.approx((600, 600, 600))]
+    assert not any("out of date" in notice for notice in db.notices)
+    reader = db.new_role("hexhaven_reader")
+    db.execute("SELECT hex_grant('Our town', %s)", [reader])
+    db.execute("SELECT quake_add_report('Our town', 'drill', 'E', 70)")
+    with db.as_role(reader):
+        db.rows(query)
+    assert any('event "drill" is out of date' in notice for notice in db.notices)
+    db.execute("SELECT quake_withdraw_event('drill')")
+    assert "was withdrawn" in db.error(query).message_primary
+
+
+def test_a_saved_sites_derived_capacity_follows_the_terms_that_it_is_measured_on(hamlet):
+    hamlet.people((500, 500, 900), (3000, 500, 800))
+    sites = ("POINT(500 500)", "Yard", None, 700), ("POINT(3000 500)", "Hall", 50, 700)
+    hamlet.add("candidates", "name text, capacity float8, area float8", *sites, area="area").refresh()
+    assert hamlet.plan("2, capacity => true, save_as => 'two'") == [("Yard", 200), ("Hall", 50)]
+    loads = "SELECT name, load, capacity_basis FROM shelter_loads('Our town', m2_per_person => 10, plan => 'two')"
+    assert hamlet.db.rows(loads) == [("Yard", 70, "area"), ("Hall", 50, "stated")]
+
+
+def test_a_district_goal_met_only_by_reach_is_pointed_out(villages):
+    villages.plan("1, capacity => true, district_goals => '{\"East\": 0.65}'")
+    assert any("by reach, but not by places" in notice for notice in villages.db.notices)
 
 
 def test_a_saved_plan_survives_a_restore_and_a_refresh(own_city, new_database):

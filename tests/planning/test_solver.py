@@ -69,6 +69,11 @@ def small(seed, capacity, **limits):
     )
 
 
+def test_with_no_limit_everyone_in_reach_is_served():
+    problem = small(1, capacity=False)
+    assert served(problem, solve(problem).sites) == served(problem, range(9))
+
+
 def town(seed, count, radius):
     rng = np.random.default_rng(seed)
     distances = cdist(rng.random((count, 2)), rng.random((count, 2)))

@@ -67,6 +67,7 @@ class _Relaxed:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._free, self._by_home = problem, problem.free, problem.reach.T
         self._limits = [(use, limit - float(use @ problem.forced)) for use, limit in problem.limits()]
+        self._limits = self._limits or [(np.zeros(len(self._free)), 0.0)]
         if problem.capacity is not None:
             self._capacity = np.minimum(problem.capacity, problem.people.sum())
             self._pairs = (problem.reach.indptr.astype(np.int32), problem.reach.indices.astype(np.int32))

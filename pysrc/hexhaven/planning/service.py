@@ -48,10 +48,17 @@ class Flow:
     """As many people as can be are placed at open sites within reach, and no site is overfilled.
 
     Pairs with greater entries in `reach` are served first. People then move only to make room for someone else.
+    The homes marked `last` get only the places that no others could use.
     """
 
     def __init__(
-        self, reach: csr_array, people: Floats, capacity: Floats, opened: Mask, progress: Progress = quietly
+        self,
+        reach: csr_array,
+        people: Floats,
+        capacity: Floats,
+        opened: Mask,
+        progress: Progress = quietly,
+        last: Mask | None = None,
     ) -> None:
         from hexhaven.planning import kernels
 
@@ -61,15 +68,17 @@ class Flow:
         self._site = space.runs(np.diff(self._starts))[0].astype(np.int32)
         by_home = csr_array((np.arange(reach.nnz, dtype=np.int32), self._home, self._starts), reach.shape).tocsc()
         self._by_home = (by_home.indptr.astype(np.int32), by_home.data)
-        self.flow, self.waiting, self._room = np.zeros(reach.nnz), people.astype(float), self.capacity * opened
+        self.flow, self.waiting, self._room = np.zeros(reach.nnz), np.zeros(len(people)), self.capacity * opened
         self._remembered = np.minimum(self.capacity, reach @ people)
 
         pairs = np.flatnonzero(opened[self._site]).astype(np.int32)
         pairs = pairs[np.argsort(-reach.data[pairs], kind="stable")]
-        kernels.admit(pairs, self._site, self._home, self.flow, self.waiting, self._room)
-        roomy = np.flatnonzero(self._room > NOBODY)
-        for part in space.batches(len(roomy), "Placing people", progress, 50):
-            self._fill(roomy[part])
+        for arriving in (people,) if last is None else (people * ~last, people * last):
+            self.waiting += arriving
+            kernels.admit(pairs, self._site, self._home, self.flow, self.waiting, self._room)
+            roomy = np.flatnonzero(self._room > NOBODY)
+            for part in space.batches(len(roomy), "Placing people", progress, 50):
+                self._fill(roomy[part])
 
     def _fill(self, sites: Indices) -> None:
         pairs = (self._starts, self._site, self._home, *self._by_home)

@@ -40,6 +40,7 @@ class Coverage:
         if situation.capacity:
             self._capacity = self.shelters["capacity"][self.open]
             self._reach = self._walks.reach(self.open, situation.radius_m)
+            self._hopeful = self._reach.T @ np.isnan(self._capacity) > 0
             if unknown := np.isnan(self._capacity).sum():
                 db.warning(
                     f"the capacity of {unknown:,} of {len(self.open):,} open shelters is unknown",
@@ -48,7 +49,9 @@ class Coverage:
                 )
 
     def placing(self, people: Floats) -> Flow:
-        return Flow(self._reach, people, np.nan_to_num(self._capacity), ~np.isnan(self._capacity), db.progress)
+        """Known places go first to those with no other hope, so the unserved are so whatever the unknown ones hold."""
+        known = ~np.isnan(self._capacity)
+        return Flow(self._reach, people, np.nan_to_num(self._capacity), known, db.progress, last=self._hopeful)
 
     def at_homes(self) -> Columns:
         distance_m = self._walks.nearest_m(self.open)
@@ -60,7 +63,7 @@ class Coverage:
             "people_beyond": people * ~within,
         }
         if self.situation.capacity:
-            hopeful = self._reach.T @ np.isnan(self._capacity) > 0
+            hopeful = self._hopeful
             waiting, *ends = (self.placing(each).waiting for each in (people, *self.demand.range()))
             found |= {"people_placed": people - waiting, "people_uncertain": waiting * hopeful}
         else:

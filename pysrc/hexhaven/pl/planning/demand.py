@@ -3,12 +3,13 @@
 import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
-from hexhaven.pl import db, features
+from hexhaven.pl import db, events, features
 from hexhaven.pl.planning import ground, sites
 from hexhaven.pl.planning.columns import Columns, ratio
 from hexhaven.pl.planning.request import Situation
+from hexhaven.pl.quake import assessing
 from hexhaven.pl.studies import Study
-from hexhaven.planning import Floats, Indices, space, sum_by
+from hexhaven.planning import NOBODY, Floats, Indices, space, sum_by
 
 ESTIMATES = ("hit", "hit_low", "hit_high")
 
@@ -43,7 +44,7 @@ class Demand:
         if np.isnan(self._parts["population"]).all():
             raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
         self.cells, self._part_cell = np.unique(self._parts["id"], return_inverse=True)
-        part_district = np.searchsorted(self.districts["id"], self._parts["district"])
+        part_district = self._part_district = np.searchsorted(self.districts["id"], self._parts["district"])
         self.cell_district_ids = self.districts["district_id"][part_district[self._parts["main"]]]
         self._event = None if situation.event is None else self._read_event(situation.event)
         by_part = self._by_part(situation.demand or ("hit" if situation.event else "population"))
@@ -80,8 +81,33 @@ class Demand:
     def _by_part(self, column: str) -> Floats:
         if column == "population":
             return self._parts["population"]
-        in_cell = self._event[column] if self._event is not None and column in ESTIMATES else self._read_feature(column)
-        # A cell's figure is shared as its residents are, or by area where it has none.
+        if self._event is not None and column in ESTIMATES:
+            return self._estimate(self._event, column)
+        return self._shared(self._read_feature(column))
+
+    def _estimate(self, cells: Columns, column: str) -> Floats:
+        """Each district's own figure, laid out as in its cells. Their ranges do not sum, and some lie in two."""
+        district = self._part_district
+        totals = db.arrays(
+            f"""
+            SELECT q.* FROM {self._study.relation("districts")} AS d LEFT JOIN {self._study.relation("quake_districts")}
+                AS q ON q.district_id = d.district_id AND q.event = $1 ORDER BY d.id
+            """,
+            self._situation.event,
+            columns=dict.fromkeys(ESTIMATES, "float8"),
+        )
+
+        def spread(total: Floats, pattern: Floats) -> Floats:
+            return total[district] * pattern / np.maximum(sum_by(district, np.nan_to_num(pattern)), NOBODY)[district]
+
+        hit = self._shared(cells["hit"])
+        if column != "hit_high":
+            return spread(totals[column], hit)
+        # The excess goes where there are people left to hit.
+        return spread(totals["hit"], hit) + spread(totals[column] - totals["hit"], self._shared(cells[column]) - hit)
+
+    def _shared(self, in_cell: Floats) -> Floats:
+        """A cell's figure is shared among its parts as its residents are, or by area where it has none."""
         residents, area, cell = np.nan_to_num(self._parts["population"]), self._parts["area_km2"], self._part_cell
         share = ratio(residents, sum_by(cell, residents)[cell])
         return in_cell[cell] * np.where(np.isnan(share), area / sum_by(cell, area)[cell], share)
@@ -117,9 +143,16 @@ class Demand:
                 f'event "{event}" has not been assessed in study "{study.name}"',
                 hint=f"Run quake_assess({db.literal(study.name)}, {db.literal(event)}).",
             )
+        if events.find(study, event).withdrawn:
+            raise NotReady(f'event "{event}" was withdrawn', hint="A revision brings it back.")
+        if event in assessing.stale(study):
+            db.warning(
+                f'the assessment of event "{event}" is out of date, and demand follows it as it stands',
+                hint="Run hex_refresh.",
+            )
         return db.arrays(
             f"SELECT q.* FROM {study.relation('cells')} AS c LEFT JOIN {study.relation('quake_cells')} AS q"
             " ON q.cell::bigint = c.id AND q.event = $1 ORDER BY c.id",
             event,
-            columns=dict.fromkeys(("mmi", *ESTIMATES), "float8"),
+            columns=dict.fromkeys(("mmi", "hit", "hit_high"), "float8"),
         )

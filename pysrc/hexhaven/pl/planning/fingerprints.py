@@ -63,4 +63,5 @@ def plan(study: Study, event: str | None, *, by_content: bool) -> str:
         else _of_sources(study, role)
         for role, columns in _PLANNED_ON.items()
     ]
-    return _joined(_of_districts(study), _of_people_and_shelters(study), scores(study), layers, estimate)
+    mapped = _of_rows("SELECT coverage FROM hexhaven.layers WHERE study = $1 AND role = 'hazards'", study.name)
+    return _joined(_of_districts(study), _of_people_and_shelters(study), scores(study), layers, mapped, estimate)

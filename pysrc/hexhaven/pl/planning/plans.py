@@ -127,6 +127,11 @@ def _summarised(
         "shortfall": np.where(short > _ROUNDING, short, 0),
     }
     summary = {key: column.sum() for key, column in by_district.items()}
+    if crowded := ((short <= _ROUNDING) & (problem.minimum - by_district["served_after"] > _ROUNDING)).sum():
+        db.warning(
+            f"in {crowded:,} of {len(ids):,} districts the goal is met by reach, but not by places",
+            detail="Districts' goals count the people within reach, whatever the capacity.",
+        )
     missed = (problem.goal or 0) - summary["served_after"]
     summary |= {
         "shortfall": max(missed if missed > _ROUNDING else 0.0, summary["shortfall"]),
@@ -194,7 +199,7 @@ def _eligible(study: Study, situation: Situation, siting: Siting, aim: Aim, dema
             found = take(found, ~unknown)
     if aim.sites is not None and (forced := found["forced"].sum()) > aim.sites:
         raise InvalidArgument(f"{forced} sites are forced in, and the plan has {aim.sites}", hint="Raise sites.")
-    if aim.budget is not None and (cost := found["cost"][found["forced"]].sum()) > aim.budget:
+    if aim.budget is not None and (cost := found["cost"][found["forced"]].sum()) > aim.budget * (1 + 1e-12):
         raise InvalidArgument(f"the sites forced in cost {cost:g}, and the budget is {aim.budget:g}", hint="Raise it.")
     return candidates.kind, found
 

@@ -102,6 +102,8 @@ _TABLES: dict[str, tuple[str, _Columns, list[str]]] = {
             "reason": ("text NOT NULL", "Why it was eligible."),
             "hazard": ("text NOT NULL", "Whether it stands in a hazard zone: yes, no or unmapped."),
             "capacity": ("float8", "People that it holds; NULL if unknown."),
+            "capacity_basis": ("text NOT NULL", "stated, area, default or unknown."),
+            "area_m2": ("float8", "Its area, in square metres; NULL if unknown."),
             "cost": ("float8", "Its cost, in the unit of the candidates layer; NULL if unknown."),
             "coverage": ("float8", "Share of all people served once the sites up to this one are open."),
         },

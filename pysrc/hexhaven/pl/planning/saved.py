@@ -21,6 +21,8 @@ _SITE_COLUMNS = (
     "reason",
     "hazard",
     "capacity",
+    "capacity_basis",
+    "area_m2",
     "cost",
     "coverage",
 )
@@ -106,10 +108,14 @@ def drop(study: Study, name: str) -> None:
 
 
 def sites_of(study: Study, name: str) -> Columns:
+    """With only the capacities that were stated: the rest follow the terms on which the plan is now measured."""
     _find(study, name)
     return db.arrays(
-        "SELECT -rank AS id, cell, name, district_id, capacity, NULL AS area_m2, ST_X(geom) AS longitude,"
-        f" ST_Y(geom) AS latitude FROM {study.relation('shelter_sites')} WHERE plan = $1 ORDER BY rank",
+        f"""
+        SELECT -rank AS id, cell, name, district_id, CASE capacity_basis WHEN 'stated' THEN capacity END AS capacity,
+            area_m2, ST_X(geom) AS longitude, ST_Y(geom) AS latitude
+        FROM {study.relation("shelter_sites")} WHERE plan = $1 ORDER BY rank
+        """,
         name,
         columns=sites.COLUMNS,
     )
@@ -141,6 +147,9 @@ def compare(name: str, first: str, second: str) -> list[db.Row]:
             f"the plans differ in {', '.join(differing)}, so their figures measure different things",
             hint="shelter_coverage(plan => ...) measures any plan on the terms that you give.",
         )
+    query = f"SELECT plan FROM {study.relation('shelter_plans')} WHERE plan IN ($1, $2) AND stale ORDER BY id"
+    for row in db.rows(query, first, second):
+        db.warning(f'plan "{row["plan"]}" is stale, so its figures rest on earlier data', hint="Make it again.")
     outcomes, places = study.relation("shelter_plan_districts"), study.relation("shelter_sites")
     return db.rows(
         f"""

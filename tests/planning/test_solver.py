@@ -1,8 +1,10 @@
 """The solver on arrays, against brute force, a linear programme and spopt."""
 
 import itertools
+import threading
 import time
 from dataclasses import replace
+from resource import RUSAGE_CHILDREN, getrusage
 
 import numpy as np
 import pytest
@@ -184,6 +186,10 @@ def test_highs_stops_when_progress_raises():
             raised.append(time.monotonic())
             raise KeyboardInterrupt
 
+    threads, used_s = threading.active_count(), sum(getrusage(RUSAGE_CHILDREN)[:2])
     with pytest.raises(KeyboardInterrupt):
         solve(problem, gap=0, time_limit_s=600, progress=progress)
     assert len(raised) == 1
+    assert threading.active_count() == threads
+    # Only a child that has ended is counted.
+    assert sum(getrusage(RUSAGE_CHILDREN)[:2]) > used_s

@@ -1,8 +1,10 @@
 """A problem as a mixed-integer programme, solved by HiGHS."""
 
+import os
 import signal
 import threading
 import time
+from multiprocessing.connection import Connection, Pipe
 
 import highspy
 import numpy as np
@@ -11,6 +13,9 @@ from scipy import sparse
 from hexhaven.planning import Floats, Mask, Progress, space
 from hexhaven.planning.problem import PENALTY, Problem
 
+# The variables' values, if any were found, and the bound.
+_Answer = tuple[Floats | None, float]
+_NO_ANSWER: _Answer = (None, np.inf)
 _POLL_S = 0.1
 _SOUND = [getattr(highspy.HighsModelStatus, name) for name in ("kOptimal", "kTimeLimit", "kSolutionLimit")]
 
@@ -32,33 +37,46 @@ def solve(
         highs.setOptionValue("mip_max_nodes", nodes)
     sites = len(start)
     highs.setSolution(sites, np.arange(sites, dtype=np.int32), (start | problem.existing).astype(float))
-    _run(highs, seconds, progress)
-    status, info = highs.getModelStatus(), highs.getInfo()
-    if status not in _SOUND:
-        return start, np.inf
-    if info.primal_solution_status == highspy.kSolutionStatusFeasible:
-        start = (np.array(highs.getSolution().col_value[:sites]) > 0.5) & ~problem.existing
-    return start, -info.mip_dual_bound
+    values, bound = _run(highs, seconds, progress)
+    return start if values is None else (values[:sites] > 0.5) & ~problem.existing, bound
 
 
-def _run(highs: highspy.Highs, seconds: float, progress: Progress) -> None:
-    """Solve in a thread, because HiGHS may not look for an interrupt for seconds, and `progress` may raise."""
-
-    def work() -> None:
-        # The server's signal handlers must run in its main thread.
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        highs.run()
-
-    highs.HandleUserInterrupt = True
-    thread, began = threading.Thread(target=work, daemon=True), time.monotonic()
-    thread.start()
+def _run(highs: highspy.Highs, seconds: float, progress: Progress) -> _Answer:
+    """Solve in a child process, because HiGHS heeds no interrupt inside a long relaxation, and `progress` may raise."""
+    ours, theirs = Pipe()
+    began, child = time.monotonic(), os.fork()
+    if not child:
+        try:
+            # The server's signal handlers are not for the child, which lives only while its parent holds the pipe.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            ours.close()
+            threading.Thread(target=_answer, args=(highs, theirs)).start()
+            theirs.poll(None)
+        finally:
+            os._exit(0)
+    theirs.close()
     try:
-        while thread.is_alive():
+        while not ours.poll(_POLL_S):
             progress("Solving, in seconds", int(time.monotonic() - began), int(min(seconds, 1e9)))
-            thread.join(_POLL_S)
+        answer: _Answer = ours.recv()
+        return answer
+    except EOFError:
+        return _NO_ANSWER
     finally:
-        highs.cancelSolve()
-        thread.join(1)
+        ours.close()
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
+def _answer(highs: highspy.Highs, parent: Connection) -> None:
+    try:
+        highs.run()
+        info = highs.getInfo()
+        found = info.primal_solution_status == highspy.kSolutionStatusFeasible
+        values = np.array(highs.getSolution().col_value) if found else None
+        parent.send((values, -info.mip_dual_bound) if highs.getModelStatus() in _SOUND else _NO_ANSWER)
+    finally:
+        os._exit(0)
 
 
 class _Programme:

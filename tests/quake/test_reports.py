@@ -17,13 +17,15 @@ def test_the_newest_report_stands_but_a_smaller_provisional_one_does_not_undo_a_
         ("400", (900, True)),
         ("50, true, reported_at => now() - interval '1 hour'", (900, True)),
         ("1200", (1200, False)),
+        ("120", (900, True)),
+        ("950, true, reported_at => now() + interval '1 minute'", (950, True)),
     ]
     for arguments, expected in steps:
         db.execute(f"SELECT quake_add_report('town', 'quake', 'District 00', {arguments})")
         assert standing(db) == expected
     db.execute("SELECT quake_withdraw_report('town', 'quake', 'd00')")
     assert standing(db) == (None, False)
-    assert db.column("SELECT count FROM hexhaven.reports ORDER BY id") == [300, 200, 900, 400, 50, 1200, None]
+    assert db.column("SELECT count FROM hexhaven.reports ORDER BY id") == [300, 200, 900, 400, 50, 1200, 120, 950, None]
 
 
 def test_a_list_loads_once_keeps_later_corrections_and_withdraws_what_left_it(town):
@@ -72,6 +74,7 @@ def test_bad_reports_are_refused_with_the_cause(town):
         "'quake', 'nowhere', 5": "nowhere",
         "'quak', 'd00', 5": "quak",
         "'quake', 'd00', 5, reported_at => 'infinity'": "reported_at",
+        "'quake', 'd00', 5, reported_at => now() + interval '6 hours'": "not a time in the past",
     }.items():
         assert cause in db.error(f"SELECT quake_add_report('town', {arguments})").message_primary
     assert db.value("SELECT count(*) FROM hexhaven.reports") == 0

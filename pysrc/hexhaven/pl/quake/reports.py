@@ -25,25 +25,34 @@ class Report:
 def standing(study: Study, event: Event, outcome: str) -> dict[str, Report]:
     """The report in force for each district that has one."""
     found: dict[str, Report] = {}
+    finals: dict[str, Report] = {}
     for row in db.rows(
         "SELECT district_id, count, final FROM hexhaven.reports"
         " WHERE study = $1 AND event = $2 AND outcome = $3 ORDER BY reported_at, id",
         study.name, event.name, outcome,
     ):  # fmt: skip
-        earlier = found.get(row["district_id"])
+        key, report = row["district_id"], Report(row["count"], row["final"])
         if row["count"] is None:
-            found.pop(row["district_id"], None)
-        elif row["final"] or earlier is None or not earlier.final or row["count"] > earlier.count:
-            found[row["district_id"]] = Report(row["count"], row["final"])
+            found.pop(key, None)
+            finals.pop(key, None)
+        elif report.final:
+            found[key] = finals[key] = report
+        else:
+            found[key] = finals[key] if key in finals and report.count <= finals[key].count else report
     return found
 
 
 @events.changes
 def add(study: Study, event: Event, district: str, count: float, final: bool, outcome: str, reported_at: str) -> None:
     require(district_id=district, hit=count, final=final, outcome=outcome, reported_at=reported_at)
-    if not db.value("SELECT isfinite($1::timestamptz) AND $1::timestamptz < now() + '1 day'", reported_at):
+    # A report from the future would outrank its own correction or withdrawal. A clock a little fast is taken as now.
+    if not db.value(
+        "SELECT isfinite(t) AND t < clock_timestamp() + '5 min' FROM (SELECT $1::timestamptz AS t) AS given",
+        reported_at,
+    ):
         raise InvalidArgument(
-            f"reported_at is {reported_at}", hint="Give the time of the count, or leave it out to mean now."
+            f"reported_at is {reported_at}, which is not a time in the past",
+            hint="Give the time of the count with its time zone, or leave it out to mean now.",
         )
     [district_id] = _district_ids(study, [district])
     _insert(study, event, outcome, {district_id: _count(count, district)}, final, None, reported_at)
@@ -177,7 +186,7 @@ def _insert(
     db.run(
         """
         INSERT INTO hexhaven.reports (study, event, outcome, district_id, count, final, origin, reported_at)
-        SELECT $1, $2, $3, unnest($4::text[]), unnest($5::float8[]), $6, $7, coalesce($8::timestamptz, now())
+        SELECT $1, $2, $3, unnest($4::text[]), unnest($5::float8[]), $6, $7, least($8::timestamptz, now())
         """,
         study.name, event.name, outcome, list(counts), np.array(list(counts.values()), float),
         final, origin, reported_at,

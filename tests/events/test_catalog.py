@@ -157,6 +157,13 @@ def test_a_unit_that_looks_wrong_draws_a_warning(db):
     assert any("times lower than is usual" in notice for notice in db.notices)
 
 
+def test_a_map_that_will_not_change_the_intensity_says_so(db):
+    db.execute(MAP, [grid_xml()])
+    db.execute("CREATE TABLE p (lon, lat, pga) AS VALUES (10, 45, 0.3), (10.1, 45, 0.3), (10, 45.1, 0.2)")
+    db.execute("SELECT quake_add_shaking('e', 'p', 'pga', 'g', revise => true)")
+    assert any("from its map of mmi" in notice for notice in db.notices)
+
+
 @pytest.mark.parametrize(
     "frame",
     [

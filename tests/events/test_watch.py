@@ -177,6 +177,17 @@ def test_an_event_that_leaves_the_feed_is_withdrawn_only_if_it_was_deleted(watch
     assert (watch.db.value("SELECT withdrawn FROM hexhaven.events"), not assessed(watch.db)) == (withdrawn, withdrawn)
 
 
+@pytest.mark.parametrize("back_in_the_feed", [False, True])
+def test_a_deletion_is_noticed_though_the_first_enquiry_found_none(watch, server, back_in_the_feed):
+    updated = 1000 if back_in_the_feed else int(time.time() * 1000)
+    server.replies["/detail"] = feature(updated=updated)
+    message = feature(updated=updated, detail=f"{server.url}/detail")
+    watch(message)
+    assert watch() == watch(*[message] * back_in_the_feed) == []
+    server.replies["/detail"] = 409
+    assert watch() == [("xx1", 2, "near")]
+
+
 def test_bad_replies_and_time_outs_change_nothing_and_the_watch_goes_on(watch):
     watch(feature())
     for reply in (

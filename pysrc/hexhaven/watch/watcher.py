@@ -1,6 +1,7 @@
 """One look at the feed. What has been done is kept in the database, so a restart repeats and loses nothing."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from hexhaven.watch.feed import Feed, Unanswered
 
 CHANNEL = "hexhaven_events"
 _MAP_TRIES = 3
+_ASK_FOR_S = 24 * 3600
 
 
 @dataclass
@@ -160,8 +162,8 @@ class _Look:
             state.updated, state.in_feed = updated, in_feed
             state.detail_url = message.detail_url or state.detail_url
             self.revise(event, origin, exists=bool(same))
-        elif set(message.ids) - set(event.ids):
-            event.ids = list(dict.fromkeys([*event.ids, *message.ids]))
+        elif set(message.ids) - set(event.ids) or (in_feed and not state.in_feed):
+            event.ids, state.in_feed = list(dict.fromkeys([*event.ids, *message.ids])), in_feed
             self.save(event)
         for double in doubles:
             self.revise(double, None)
@@ -230,7 +232,9 @@ class _Look:
                 if error.status != HTTPStatus.NOT_FOUND:
                     self.revise(event, None)
         [event] = self.tracked("e.name = %s", event.name)
-        event.state.in_feed = not self.assess(event)
+        # A cached detail may not yet know of the deletion, so a recent event is asked after again.
+        recent = not event.withdrawn and time.time() - event.state.updated < _ASK_FOR_S
+        event.state.in_feed = not self.assess(event) or recent
         self.save(event)
 
     def touched(self, origin: Origin, name: str | None, *, reach: bool = True) -> list[str]:

@@ -9,6 +9,7 @@ from hexhaven.errors import AlreadyExists, InUse, InvalidArgument, NotReady
 from hexhaven.pl import db, events, shaking
 from hexhaven.pl.events import Event, tables
 from hexhaven.quake.shaking import bulletins, checks, conversion, maps, pager, shakemap
+from hexhaven.quake.shaking.estimate import SHAKING
 from hexhaven.quake.shaking.maps import Map
 from hexhaven.quake.shaking.origin import Origin
 
@@ -40,6 +41,11 @@ def add_shaking(
     if measure == "mmi_sd" and not shaken:
         raise NotReady(f'event "{name}" has no map for this to be the uncertainty of', hint="Add its shaking first.")
     found, kind = tables.read(source, measure, unit, value, band)
+    if measure != "mmi_sd" and (trusted := [m for m in SHAKING[: SHAKING.index(measure)] if m in shaken]):
+        db.warning(
+            f'event "{name}" still takes its intensity, and so its people hit, from its map of {trusted[0]}',
+            hint="To use this one instead, first drop its maps: quake_add_event(..., revise => true, afresh => true).",
+        )
     # An uncertainty goes when the map that it spoke of no longer gives the intensity.
     if measure == "mmi" or (measure != "mmi_sd" and "mmi" not in shaken):
         event = replace(event, maps={kept: event.maps[kept] for kept in shaken})

@@ -16,7 +16,7 @@ FADE_KM = 30.0  # about the range over which departures from a model stay correl
 # About what a ShakeMap states away from its stations. Nothing that states no uncertainty is taken to be surer.
 LEAST_MMI_SD = 0.9
 MAPPED_LN_SD = 0.5  # the scatter of ln PGA or ln PGV about a model that has the earthquake's level right
-_SHAKING = ("mmi", "pgv", "pga")  # in the order in which they are trusted for intensity
+SHAKING = ("mmi", "pgv", "pga")  # in the order in which they are trusted for intensity
 _BATCH = 16_384
 _SAMPLE = 2_000
 
@@ -47,7 +47,7 @@ def shaking_at(
     count = len(longitude)
     found = {name: np.empty(count) for name in (*MEASURES, "epicentre_km")}
     mapped = np.zeros(count, bool)
-    shaking_maps = [measure for measure in _SHAKING if measure in maps]
+    shaking_maps = [measure for measure in SHAKING if measure in maps]
     sites, departure = cache(vs30), cache(lambda measure: _Departure(measure, maps[measure], model))
     for start in range(0, count, _BATCH):
         progress("shaking", start, count)
@@ -93,11 +93,11 @@ def _completed(known: dict[str, Floats]) -> dict[str, Floats]:
     values = {name: known[name] if name in known else np.full(count, np.nan) for name in MEASURES}
     mmi = values["mmi"] = np.maximum(values["mmi"], 1)
     assumed_sd = np.full(count, LEAST_MMI_SD)
-    for motion in _SHAKING[1:]:
+    for motion in SHAKING[1:]:
         if motion in known and (gaps := np.isnan(mmi)).any():
             mmi[gaps] = mmi_from(motion, known[motion][gaps])
             assumed_sd[gaps] = np.maximum(mmi_sd_from(motion, mmi[gaps], MAPPED_LN_SD), LEAST_MMI_SD)
-    for motion in _SHAKING[1:]:
+    for motion in SHAKING[1:]:
         if (gaps := np.isnan(values[motion])).any():
             values[motion][gaps] = motion_from(motion, mmi[gaps])
     values["mmi_sd"] = np.where(np.isnan(values["mmi_sd"]), assumed_sd, values["mmi_sd"])

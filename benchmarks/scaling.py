@@ -1,14 +1,14 @@
-"""A generated country, at two sizes. Every figure in it is synthetic.
+"""A generated country, in which every figure is synthetic.
 
-HEXHAVEN_BENCH_CELLS is the larger size. The smaller is a tenth of it.
+HEXHAVEN_BENCH_CELLS sets its size. From 5,000,000 it is also set against one of a tenth of that.
 """
 
 import os
 import re
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -66,6 +66,11 @@ STAGES = {
         SELECT quake_add_event('synthetic', -39.5, 20.5, 7, 10, scenario => true);
         SELECT FROM quake_assess('country', 'synthetic')""",
 }
+FORGET_FEATURES = "TRUNCATE country.features, country.cell_population"
+FORGET_THE_REST = """
+    DELETE FROM hexhaven._scorings; DELETE FROM hexhaven._coverage; UPDATE country.quake_totals SET fingerprint = ''"""
+CHECKSUM = "SELECT round(sum(road_km_per_km2 + slope_deg + river_km + school_km)::numeric, 2) FROM country.features"
+FEATURES_S = "SELECT duration_s FROM hexhaven.run_steps WHERE step = 'features' ORDER BY run_id DESC LIMIT 1"
 EDIT = """
     UPDATE roads SET geom = ST_Translate(roads.geom, 0.001, 0) FROM districts
     WHERE code = '-198_102' AND ST_Intersects(districts.geom, roads.geom)"""
@@ -102,3 +107,44 @@ def generate(url: str, cells: int) -> None:
     side = max(1, round((cells * CELL_KM2 / (111 * 102)) ** 0.5 / DISTRICT_DEGREES)) * DISTRICT_DEGREES
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(SOURCES.format(cells=cells, side=round(side, 1), step=DISTRICT_DEGREES))
+
+
+def _built(bench: Bench, cells: int) -> tuple[str, int, dict[str, Cost]]:
+    """The URL of a new country, how many cells it has, and what each stage cost."""
+    url = bench.new_database(f"country_{cells}")
+    generate(url, cells)
+    costs = {stage: measured(url, statement) for stage, statement in STAGES.items()}
+    with psycopg.connect(url) as connection:
+        [(count, scored)] = connection.execute("SELECT count(*), count(score) FROM country.shelter_cells")
+    assert scored == count
+    return url, count, costs
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    wanted = int(os.environ.get("HEXHAVEN_BENCH_CELLS", "200000"))
+    url, cells, costs = _built(bench, wanted)
+    size = f"{cells:,} synthetic cells"
+    for stage, cost in costs.items():
+        yield Row(f"{stage}, CPU time", size, "", cost.cpu_s)
+        yield Row(f"{stage}, private memory", size, "", cost.private_mb, unit="MB", at_most=2048)
+    if wanted >= 5_000_000:
+        _, fewer, smaller = _built(bench, wanted // 10)
+        ours, theirs = (sum(cost.cpu_s for cost in stages.values()) for stages in (costs, smaller))
+        yield Row("All stages, per cell", size, f"{fewer:,} cells", ours / cells, theirs / fewer, at_most_times=1.2)
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        expected = connection.execute(CHECKSUM).fetchall()
+        seconds = {}
+        for jobs in 1, 2:
+            connection.execute(FORGET_FEATURES)
+            seconds[jobs], _ = timed(partial(bench.cli, "refresh", "country", "--jobs", jobs, db=url), repeats=1)
+            assert connection.execute(CHECKSUM).fetchall() == expected
+        yield Row("Features with `--jobs 2`", size, "one job", seconds[2], seconds[1], faster=1.7)
+
+        whole, features = [], []
+        for change in EDIT, f"{FORGET_FEATURES}; {FORGET_THE_REST}":
+            connection.execute(change)
+            whole.append(timed(lambda: connection.execute("SELECT hex_refresh('country')"), repeats=1)[0])
+            features += next(connection.execute(FEATURES_S))
+        yield Row("Refresh after one district's roads change", size, "a full refresh", *whole, faster=20)
+        yield Row("Its features step", size, "that of a full refresh", *features)

@@ -1,68 +1,12 @@
 """A study worked on by tile has the features that the view computes for all of it at once."""
 
-import json
-
 import h3
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hexhaven.cells import span
-from tests.fixtures.zonal import put_raster
-
-LAYERS = """
-    SELECT setseed(0);
-    CREATE TABLE spots AS SELECT n, ST_Point({x} + 0.4 * random(), 25 + 0.3 * random(), 4326) AS geom,
-        (ARRAY['school', 'park', 'bank'])[1 + n % 3] AS class, 100 * random() AS value
-    FROM generate_series(1, 300) AS n;
-    CREATE TABLE pois AS SELECT ST_X(geom) AS lon, ST_Y(geom) AS lat, class FROM spots;
-    CREATE TABLE roads AS SELECT n, 'primary' AS class, ST_MakeLine(geom, ST_Translate(geom, 0.02, 0.01)) AS geom
-    FROM spots;
-    INSERT INTO roads SELECT n, class, ST_Reverse(geom) FROM roads WHERE n < 30;
-    CREATE INDEX ON roads USING gist (geom);
-    CREATE TABLE buildings AS SELECT value AS height, ST_SetSRID(ST_Transform(ST_Buffer(geom, 0.004), 3832), 0) AS geom
-    FROM spots;
-    CREATE TABLE faults AS SELECT ST_MakeLine(ST_Point({x} - 2, 24, 4326), ST_Point({x} - 1, 27, 4326)) AS geom;
-    CREATE TABLE rivers AS SELECT geom::geography FROM roads WHERE n = 40 OR n = 41;
-    CREATE VIEW samples AS SELECT geom, value FROM spots WHERE n < 4;
-    CREATE TABLE areas AS SELECT ST_Buffer(geom, 0.05) AS geom, value FROM spots WHERE n < 9;
-    CREATE TABLE mixed AS SELECT geom FROM spots UNION ALL SELECT geom::geometry FROM rivers;
-    CREATE TABLE incomes AS SELECT '1' AS code, 5 AS value
-"""
-
-
-def make_study(db, x=121.3, only=None):
-    """The study `s`: 200 cells of resolution 7, with a source of every kind."""
-    db.execute(f"SELECT hex_create_study('s', ST_MakeEnvelope({x}, 25, {x} + 0.4, 25.3, 4326), 7)")
-    db.execute(LAYERS.format(x=x))
-    heights = np.random.default_rng(0).uniform(0, 500, (20, 24))
-    put_raster(db, "dem", heights, x - 0.04, 25.35, 0.02, tile=2)
-    for role, source, options in (
-        ("population", "dem", {}),
-        ("elevation", "dem", {}),
-        ("roads", "roads", {}),
-        ("pois", "pois", {}),
-        ("buildings", "buildings", {"crs": "EPSG:3832"}),
-        ("faults", "faults", {}),
-        ("rivers", "rivers", {}),
-        ("vs30", "samples", {}),
-        ("gdp", "incomes", {"district": "code"}),
-        ("features.cover", "areas", {"statistic": "share"}),
-        ("features.amount", "areas", {"statistic": "sum"}),
-        ("features.away", "areas", {"statistic": "distance"}),
-        ("features.lines", "mixed", {"statistic": "length"}),
-    ):
-        if only in (None, role):
-            db.execute("SELECT hex_add_layer('s', %s, %s, %s)", [role, source, json.dumps(options)])
-
-
-def assert_live(db, study="s"):
-    stored, live = (
-        np.array([row[2:] for row in db.rows(f"SELECT * FROM {study}.{name} ORDER BY id")], float)
-        for name in ("features", "features_live")
-    )
-    np.testing.assert_allclose(stored, live, rtol=1e-6, atol=1e-6)
+from tests.fixtures.tiles import assert_live, make_study
 
 
 def refreshed_tiles(db, function):

@@ -12,6 +12,9 @@ from hexhaven.cli.report import check_report_options, end_with_report
 commands = typer.Typer()
 
 Jobs = Annotated[int, typer.Option(min=1, help="How many connections share the tiles of a large study.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Share them among this Dask scheduler's workers instead.")
+]
 Report = Annotated[bool, typer.Option(help="End by writing the report.")]
 
 
@@ -24,6 +27,7 @@ def run(
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the training of both models.")] = 0,
     replace: Replace = False,
     jobs: Jobs = 1,
+    scheduler: Scheduler = None,
     output: ReportPath = None,
     report: Report = True,
     db: Database = None,
@@ -36,7 +40,7 @@ def run(
     checked = read(study_file)
     check_report_options(output, report)
     with connect(db) as session:
-        outcome = pipeline.run(session, checked, method, seed, replace, jobs)
+        outcome = pipeline.run(session, checked, method, seed, replace, jobs, scheduler)
         print("\n".join(summary.lines(session.connection, checked, outcome)))
         if report:
             end_with_report(session, checked.name, output)
@@ -44,14 +48,17 @@ def run(
 
 @commands.command()
 def refresh(
-    study: Annotated[str, typer.Argument(help="The study's name.")], jobs: Jobs = 1, db: Database = None
+    study: Annotated[str, typer.Argument(help="The study's name.")],
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    db: Database = None,
 ) -> None:
     """Bring a study's results up to date with its tables. An interrupted build of a large study resumes."""
     from hexhaven.cli import refreshing
     from hexhaven.cli.session import connect
 
     with connect(db) as session:
-        steps = refreshing.refresh(session, study, jobs)
+        steps = refreshing.refresh(session, study, jobs, scheduler)
     print(f"Refreshed: {', '.join(steps)}." if steps else "Nothing has changed.")
 
 

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from hexhaven.errors import HexhavenError
 from hexhaven.server import embedded, extension
+from hexhaven.staging import open_connection
 
 _PROGRESS_STATE = "00HXP"
 _PROGRESS = re.compile(r"(.*): (\d+) of (\d+)", re.DOTALL)
@@ -65,13 +66,6 @@ class Session:
         elif notice.source_file in ("plpy_plpymodule.c", "pl_exec.c"):
             label = "warning" if notice.severity_nonlocalized == "WARNING" else "note"
             self.say(f"  {label}: " + ". ".join(filter(None, (message, notice.message_detail, notice.message_hint))))
-
-
-def open_connection(url: str) -> psycopg.Connection:
-    connection = psycopg.connect(url, autocommit=True, application_name="hexhaven")
-    # If this process is killed, the server stops its work and frees the study's lock.
-    connection.execute("SET client_connection_check_interval = '1s'")
-    return connection
 
 
 @contextmanager

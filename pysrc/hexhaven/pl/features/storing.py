@@ -136,8 +136,8 @@ def stale(study: Study) -> bool:
 
 @studies.as_owner
 def outstanding(study: Study) -> list[db.Row]:
-    """Each `tile` that jobs could stage, with the `roles` that have changed and its `stored` digests. Only reads."""
-    every = [] if db.value("SELECT pg_is_in_recovery()") else tiles.of(study)
+    """Each `tile` that jobs could stage, with the `roles` that have changed and its `stored` digests."""
+    every = tiles.of(study)
     # New districts make a new grid, which no other connection sees until the refresh commits.
     if not every or "districts" in (roles := layers.changed_roles(study)):
         return []

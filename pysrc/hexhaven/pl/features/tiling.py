@@ -5,7 +5,7 @@ touches, an interrupted build resumes, and a staged tile whose inputs have chang
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from hexhaven import __version__
@@ -53,10 +53,13 @@ class Build:
         people = definitions.people(f"{tiles.rows(self._study, 'cell_population', tile)} AS p")
         return [people] * self._people + groups, digests
 
-    def stage(self, tile: int, stored: Mapping[str, str]) -> bool:
-        """Work out what `groups` would have to, and keep it. Says whether there was anything."""
+    def unstaged(self, tile: int, stored: Mapping[str, str]) -> dict[str, str]:
+        """The digest of each role that `groups` would have to work out."""
         staged = self._staged(tile)
-        due = {role: digest for role, digest in self._changed(tile, stored).items() if digest not in staged}
+        return {role: digest for role, digest in self._changed(tile, stored).items() if digest not in staged}
+
+    def stage(self, tile: int, due: Mapping[str, str]) -> bool:
+        """Work out and keep what `unstaged` has just listed. Says whether there was anything."""
         for role, digest in due.items():
             groups = [group for group in self._groups[role] if group.rows]
             if names := definitions.names_of(groups):
@@ -105,10 +108,33 @@ def building(study: Study, roles: Collection[str]) -> Iterator[Build]:
 
 @studies.as_owner
 def stage(study: Study, tile: int, roles: list[str], stored: str) -> bool:
-    """One job's work on one tile. It takes no lock, and changes nothing that a reader sees."""
-    if db.value("SHOW transaction_isolation") == "read committed":
+    """One job's work on one tile. It changes nothing that a reader sees."""
+    _require_one_snapshot()
+    with building(study, roles) as build:
+        return build.stage(tile, build.unstaged(tile, db.from_json(stored)))
+
+
+@studies.as_owner
+def relay(study: Study, tile: int, roles: list[str], stored: str, answers: str) -> list[str]:
+    """`stage`, with a worker's answers in place of the kernels. If some are lacking, it only lists those calls."""
+    from hexhaven.pl.zonal.relay import answering
+
+    _require_one_snapshot()
+    build = Build(study, roles)  # Its views are left for the worker to read.
+    due = build.unstaged(tile, db.from_json(stored))
+    with answering(db.from_json(answers)) as unanswered, suppress(_Unanswered), db.savepoint():
+        build.stage(tile, due)
+        if unanswered:
+            raise _Unanswered
+    return unanswered
+
+
+class _Unanswered(Exception):
+    """Undoes a tile that was staged without some of its figures."""
+
+
+def _require_one_snapshot() -> None:
+    if db.value("SHOW transaction_isolation").startswith("read"):
         raise InvalidArgument(
             "a tile and the digest of its inputs must be read from one snapshot", hint="Use REPEATABLE READ."
         )
-    with building(study, roles) as build:
-        return build.stage(tile, db.from_json(stored))

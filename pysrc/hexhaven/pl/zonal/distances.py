@@ -9,6 +9,7 @@ from hexhaven.cells import resolution_of
 from hexhaven.errors import InvalidArgument, TooLarge
 from hexhaven.pl import db
 from hexhaven.pl.zonal.cells import Cells, packed, streamed
+from hexhaven.pl.zonal.relay import relayed
 from hexhaven.pl.zonal.sources import Geometries, Source
 from hexhaven.pl.zonal.vectors import VECTOR
 from hexhaven.zonal import nearest
@@ -19,6 +20,7 @@ _MOST_SEARCHES = 25_000_000
 _CELL_COLUMNS = {"id": "bigint", "longitude": "float8", "latitude": "float8"}
 
 
+@relayed
 def distance(
     relation: str,
     study: str | None,

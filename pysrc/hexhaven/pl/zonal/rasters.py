@@ -6,11 +6,13 @@ from hexhaven.errors import InvalidArgument
 from hexhaven.pl import db
 from hexhaven.pl.zonal import mosaics, vectors
 from hexhaven.pl.zonal.cells import Cells, streamed
+from hexhaven.pl.zonal.relay import relayed
 from hexhaven.pl.zonal.sources import Classes, Source, check_counts
 from hexhaven.zonal import summaries
 from hexhaven.zonal.totals import Totals
 
 
+@relayed
 def statistics(
     relation: str,
     resolution: int,
@@ -39,6 +41,7 @@ def statistics(
     return streamed(cells.results(parts(), classes, wanted))
 
 
+@relayed
 def area_share(
     relation: str,
     resolution: int,

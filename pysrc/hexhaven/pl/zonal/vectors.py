@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from hexhaven.errors import InvalidArgument
 from hexhaven.pl import db
 from hexhaven.pl.zonal.cells import Cells, streamed
+from hexhaven.pl.zonal.relay import relayed
 from hexhaven.pl.zonal.sources import Geometries, Source
 from hexhaven.zonal import shapes, wkb
 from hexhaven.zonal.shapes import Batch
@@ -15,6 +16,7 @@ VECTOR = ("geometry", "geography")
 _DISSOLVE_DEGREES = 0.25
 
 
+@relayed
 def point_stats(
     relation: str,
     resolution: int,
@@ -31,6 +33,7 @@ def point_stats(
     return streamed(cells.results(parts, rows.classes, wanted))
 
 
+@relayed
 def line_length(
     relation: str, resolution: int, class_: str | None, study: str | None, column: str | None, tile: str | None
 ) -> Iterator[db.Row]:
@@ -39,6 +42,7 @@ def line_length(
     return streamed(cells.results(_measured(source, rows, cells, wkb.LINE), rows.classes, ["size"]))
 
 
+@relayed
 def polygon_sum(
     relation: str,
     resolution: int,

@@ -1,0 +1,101 @@
+"""A real scheduler and two workers, each in a network namespace of its own. It needs root, for `ip netns`."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import psycopg
+import pytest
+
+from hexhaven.workers.tiles import without_secrets
+from tests.fixtures.tiles import assert_live, make_study
+
+PASSWORD = "not-for-the-workers"
+STAGED = "SELECT count(DISTINCT tile) FROM hexhaven._staged_features"
+
+
+class Network:
+    """A hub with a link to each of two spokes. None of them touches the machine's own network."""
+
+    def __init__(self, stack, folder):
+        self.stack, self.folder = stack, folder
+        self.hub, *self.spokes = (f"hexhaven-test-{os.getpid()}-{n}" for n in range(3))
+        for name in self.hub, *self.spokes:
+            self.ip(f"netns add {name}")
+            stack.callback(self.ip, f"netns delete {name}")
+            self.ip(f"-n {name} link set lo up")
+        for n, spoke in enumerate(self.spokes):
+            self.ip(f"-n {self.hub} link add link{n} type veth peer name link{n} netns {spoke}")
+            for host, name in enumerate((self.hub, spoke), 1):
+                self.ip(f"-n {name} address add 10.0.{n}.{host}/24 dev link{n}")
+                self.ip(f"-n {name} link set link{n} up")
+            self.ip(f"-n {spoke} route add default via 10.0.{n}.1")
+
+    def ip(self, arguments):
+        subprocess.run(["ip", *arguments.split()], check=True, timeout=30)
+
+    def start(self, namespace, log, *module):
+        with (self.folder / f"{log}.log").open("w") as output:
+            command = ["ip", "netns", "exec", namespace, sys.executable, "-m", *module]
+            process = subprocess.Popen(command, stdout=output, stderr=output, cwd=self.folder)
+        self.stack.callback(process.wait, 30)
+        self.stack.callback(process.kill)
+        return process
+
+    def logs(self):
+        return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
+
+
+@pytest.fixture
+def network(tmp_path):
+    with ExitStack() as stack:
+        yield Network(stack, tmp_path)
+
+
+def wait_for(condition, network, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, network.logs()
+        time.sleep(0.1)
+
+
+def test_what_workers_are_sent_holds_no_password(own_db):
+    with psycopg.connect(own_db.url, password=PASSWORD, sslpassword=PASSWORD) as connection:
+        sent = without_secrets(connection)
+    assert PASSWORD not in sent
+    with psycopg.connect(sent) as connection:
+        assert connection.info.dbname == own_db.info.dbname
+
+
+@pytest.mark.slow
+def test_workers_give_the_features_of_one_process_though_one_is_killed(own_db, network):
+    make_study(own_db)
+    own_db.execute(f"ALTER DATABASE {own_db.info.dbname} SET hexhaven.tile_depth = 2")
+    network.start(network.hub, "scheduler", "dask", "scheduler", "--host=10.0.0.1", "--port=8786", "--no-dashboard")
+    options = "--no-nanny", "--no-dashboard", "--nthreads=1"
+    workers = [
+        network.start(spoke, f"worker{n}", "dask", "worker", "tcp://10.0.0.1:8786", f"--host=10.0.{n}.2", *options)
+        for n, spoke in enumerate(network.spokes)
+    ]
+    wait_for(lambda: network.logs().count("Registered to") == 2, network)
+
+    # The refresh waits for the study's lock, so whatever is staged by then is the workers' doing.
+    own_db.execute("SET hexhaven.tile_depth = 2")
+    tiles = len(own_db.rows("SELECT tile FROM hexhaven._outstanding_tiles('s')"))
+    with own_db.transaction():
+        own_db.execute("SELECT FROM hexhaven._studies FOR NO KEY UPDATE")
+        url = f"{own_db.url}&password={PASSWORD}"
+        arguments = "refresh", "s", "--scheduler", "tcp://10.0.0.1:8786", "--db", url
+        client = network.start(network.hub, "client", "hexhaven", *arguments)
+        wait_for(lambda: own_db.value(STAGED) or client.poll() is not None, network)
+        workers[0].kill()
+        assert 0 < own_db.value(STAGED) < tiles, network.logs()
+        wait_for(lambda: own_db.value(STAGED) == tiles or client.poll() is not None, network)
+        assert own_db.value(STAGED) == tiles, network.logs()
+        assert own_db.value("SELECT count(*) FROM s.features") == 0
+    assert client.wait(400) == 0, network.logs()
+    assert "Remove worker" in network.logs()
+    assert PASSWORD not in network.logs()
+    assert_live(own_db)

@@ -1,5 +1,6 @@
 """Staging a large study's tiles from the client, on connections of their own."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
@@ -11,6 +12,8 @@ from psycopg.errors import SerializationFailure, UniqueViolation
 from hexhaven.jobs import Workers
 
 Tile = tuple[Any, ...]  # a row of hexhaven._outstanding_tiles
+
+_CANCEL_INTERVAL_S = 0.1
 
 
 def open_connection(url: str) -> psycopg.Connection:
@@ -41,8 +44,13 @@ def stage(url: str, study: str, tiles: Sequence[Tile], workers: Workers) -> None
             idle.put(connection)
 
     with ExitStack() as stack:
-        for _ in range(workers.threads):
-            connection = stack.enter_context(open_connection(url))
-            stack.callback(connection.cancel_safe)
+        connections = [stack.enter_context(open_connection(url)) for _ in range(workers.threads)]
+        for connection in connections:
             idle.put(connection)
-        workers.map("tiles", work, tiles)
+        try:
+            workers.map("tiles", work, tiles)
+        finally:
+            while idle.qsize() < len(connections):
+                for connection in connections:
+                    connection.cancel_safe()
+                time.sleep(_CANCEL_INTERVAL_S)

@@ -108,6 +108,17 @@ def test_staged_tiles_are_hidden_then_used_unless_their_inputs_have_changed(own_
     assert own_db.value("SELECT count(*) FROM hexhaven._staged_features") == 0
 
 
+def test_a_tile_staged_before_a_shared_stretch_is_found_is_made_again(own_db):
+    make_study(own_db, only="roads")
+    own_db.execute("SET hexhaven.tile_depth = 2; SET default_transaction_isolation = 'repeatable read'")
+    own_db.execute(
+        "INSERT INTO roads SELECT 0, class, ST_AddPoint(geom, ST_Point(121.5, 25.1, 4326)) FROM roads WHERE n = 100"
+    )
+    own_db.execute("SELECT hexhaven._stage_tile('s', tile, roles, stored) FROM hexhaven._outstanding_tiles('s')")
+    assert refreshed_tiles(own_db, "line") > 0
+    assert_live(own_db)
+
+
 def test_an_analysts_jobs_give_the_features_of_one_connection(own_db, cli):
     role = own_db.new_role()
     own_db.execute(f"GRANT CREATE ON SCHEMA public TO {role}")

@@ -55,8 +55,8 @@ class Surroundings:
     def move_to(self, cells: "Cells") -> str:
         """Point the role's view at the tile. Returns a digest that changes whenever what it tells the tile does."""
         halo_m = self._reach_m(cells) if math.isinf(self._halo_m) else self._halo_m
-        conditions = self._show(cells, halo_m)
-        rows = [feed.fingerprint(among) for feed, among in zip(self._feeds, conditions, strict=True)]
+        self._show(cells, halo_m)
+        rows = [feed.fingerprint(cells, halo_m) for feed in self._feeds]
         covered = f"ST_Covers({layers.coverage(self._study, self._role)}, {_box(cells, 4326, 0) or 'NULL::geometry'})"
         unreached = db.value(
             f"SELECT sum(hashint8extended(id, 0))::text FROM {CELLS} AS c"
@@ -64,11 +64,9 @@ class Surroundings:
         )
         return db.digest(rows, unreached)
 
-    def _show(self, cells: "Cells", halo_m: float) -> list[str]:
-        conditions = [feed.near(cells, halo_m) for feed in self._feeds]
-        body = " UNION ALL ".join(feed.query(among) for feed, among in zip(self._feeds, conditions, strict=True))
+    def _show(self, cells: "Cells", halo_m: float) -> None:
+        body = " UNION ALL ".join(feed.query(feed.near(cells, halo_m)) for feed in self._feeds)
         db.run(f"CREATE OR REPLACE VIEW {view_name(self._role)} AS {body}")
-        return conditions
 
     def _reach_m(self, cells: "Cells") -> float:
         """A distance within which every cell has some row: the way across the first box that holds one."""
@@ -116,8 +114,13 @@ class _Feed:
             OR {place} && ST_MakeEnvelope(-361, -90, -180.0001, 90)
             OR {place} && ST_MakeEnvelope(-90, -90, -90, 90) AND {place} && ST_MakeEnvelope(90, -90, 90, 90))"""
 
-    def fingerprint(self, among: str) -> list[str]:
-        rows = sources.fingerprint(self._source.layer.source, among)
-        if self._source.shape == "table":  # Its districts are matched when the layer is examined, which may be later.
-            rows += str(db.rows("SELECT * FROM hexhaven._matched($1::integer) ORDER BY key", self._source.layer.id))
-        return [self._reading, rows]
+    def fingerprint(self, cells: "Cells", halo_m: float) -> list[str]:
+        """Of the rows near the cells, and of what the last check of the layer noted. A job may run before the next."""
+        layer, box = self._source.layer, _box(cells, 4326, halo_m)
+        notes = (
+            f"hexhaven._matched({layer.id}) AS note"
+            if self._source.shape == "table"
+            else f"hexhaven._overlapping({layer.id}) AS note WHERE {f'place && {box}' if box else 'true'}"
+        )
+        noted = db.value(f"SELECT sum(hashtextextended(note::text, 0))::text FROM {notes}")
+        return [self._reading, sources.fingerprint(layer.source, self.near(cells, halo_m)), noted]

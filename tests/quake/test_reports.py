@@ -47,6 +47,18 @@ def test_a_list_loads_once_keeps_later_corrections_and_withdraws_what_left_it(to
     assert "two different" in db.error("SELECT quake_add_reports('town', 'quake', 'list', %s)", COLUMNS).message_primary
 
 
+def test_a_point_for_thousands_is_not_read_as_a_fraction(town):
+    db = town()
+    db.execute("CREATE TABLE list (district_id, hit) AS VALUES ('d00', '2.837'), ('d01', '640')")
+    assert "thousands" in db.error("SELECT quake_add_reports('town', 'quake', 'list')").message_primary
+
+
+def test_an_estimate_of_nobody_says_how_far_off_the_epicentre_is(town):
+    db = town()
+    db.execute("SELECT quake_add_event('pole', 0, -89, 6.5, 10)")
+    assert "km from the epicentre" in db.value("SELECT summary FROM quake_assess('town', 'pole')")
+
+
 @pytest.mark.parametrize("outcome", ["displaced", "houses"])
 def test_another_outcome_is_assessed_apart_from_people_hit(town, outcome):
     db = town()
@@ -73,6 +85,7 @@ def test_bad_reports_are_refused_with_the_cause(town):
         "'quake', 'd00', 5, NULL": "final",
         "'quake', 'nowhere', 5": "nowhere",
         "'quak', 'd00', 5": "quak",
+        "'quake', 'd00', 5, outcome => 'Hit'": "kept apart",
         "'quake', 'd00', 5, reported_at => 'infinity'": "reported_at",
         "'quake', 'd00', 5, reported_at => now() + interval '6 hours'": "not a time in the past",
     }.items():

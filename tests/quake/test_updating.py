@@ -67,6 +67,15 @@ def test_undercounts_from_the_edges_do_not_talk_down_the_silent_worst_districts(
     assert update(region, prior, reports(region, final=early)).total < blind.total
 
 
+def test_a_count_that_has_hardly_begun_does_not_undo_what_a_large_one_tells(before):
+    region, prior, blind = before
+    edge, worst = np.argsort(blind.hit)[[region.districts // 2, -1]]
+    large = {edge: 0.7 * region.people[edge]}
+    alone, both = (update(region, prior, reports(region, provisional=each)) for each in (large, large | {worst: 3}))
+    assert alone.hit[worst] > 1.2 * blind.hit[worst]
+    assert both.hit == pytest.approx(alone.hit)
+
+
 def test_a_final_zero_never_raises_the_others_even_where_none_was_expected(country):
     region = country()
     prior = curve.Curve(20.0, 0.25, 0.9).prior(region)

@@ -1,6 +1,7 @@
 """Counts from the field: adding them, and which of a district's reports stands."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -118,6 +119,11 @@ def _read(study: Study, event: Event, source: str, columns: object) -> dict[str,
     fields = ", ".join(f"nullif(btrim({db.ident(columns[key])}::text), '')" for key in outcomes)
     rows = db.rows(f"SELECT {db.ident(columns['district'])}::text AS key, ARRAY[{fields}] AS counts FROM {source}")
     rows = [row for row in rows if any(row["counts"])]
+    fractions = [text for row in rows for text in row["counts"] if text and re.fullmatch(r"\d*\.\d+", text)]
+    if fractions and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text) for text in fractions):
+        raise BadData(
+            f'the count "{fractions[0]}" may have a point for thousands', hint="Give whole numbers, with no separator."
+        )
     ids = _joined(study, event, [row["key"] or "" for row in rows])
     found: dict[str, dict[str, float]] = {outcome: {} for outcome in outcomes}
     for district_id, row in zip(ids, rows, strict=True):
@@ -183,6 +189,8 @@ def _insert(
     origin: str | None,
     reported_at: str | None = None,
 ) -> None:
+    if outcome != HIT and outcome.strip().lower() == HIT:
+        raise InvalidArgument(f'outcome "{outcome}" would be kept apart from "{HIT}"', hint=f'Write it as "{HIT}".')
     db.run(
         """
         INSERT INTO hexhaven.reports (study, event, outcome, district_id, count, final, origin, reported_at)

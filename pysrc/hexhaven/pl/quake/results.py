@@ -136,7 +136,10 @@ def _store_districts(request: "Request", results: Results, unassessed: Floats, b
 def _summary(request: "Request", results: Results, ranked: list[str], unassessed: float, labels: list[str]) -> str:
     """Until a final report sets the level, a single number would claim too much: the ranking and range lead."""
     estimate, what = results.estimate, "people hit" if request.outcome == HIT else request.outcome
-    worst = f"Worst hit: {', '.join(ranked[:_NAMED_DISTRICTS])}." if ranked else "No district is likely to be hit."
+    worst = f"Worst hit: {', '.join(ranked[:_NAMED_DISTRICTS])}."
+    if not ranked:
+        away_km = results.inputs.region.factors["epicentre_km"].min()
+        worst = f"No district is likely to be hit; the nearest is {away_km:,.0f} km from the epicentre."
     between = f"{_rounded(estimate.total_low)} to {_rounded(estimate.total_high)}"
     if results.reports.final.all():
         sentences = [f"{estimate.total:,.0f} {what}, by final reports from every district.", worst]

@@ -32,6 +32,11 @@ class Belief:
     def _explained(self, rows: Indices) -> Floats:
         return solve_triangular(self._root, self._errors.covariance(self._seen, rows), lower=True)
 
+    def surprises(self) -> Floats:
+        """By how many deviations each measurement, and then each ceiling, lies above what all the others foretell."""
+        inverse = solve_triangular(self._root, np.eye(len(self._seen)), lower=True)
+        return self._white @ inverse / np.linalg.norm(inverse, axis=0)
+
     def marginals(self, rows: Indices) -> Floats:
         """The mean and deviation of each district's error, worked out only for these."""
         found = np.zeros((2, len(self._errors.lever)))

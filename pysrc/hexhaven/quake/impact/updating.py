@@ -5,7 +5,7 @@ says nothing.
 
 A provisional report is a lower bound. To cut the errors off at many such bounds would drive the level far above them
 all. So there are two readings: one leaves them out, and one takes them as counts that fall short by an unknown amount.
-Each figure is the higher of the two, so that a provisional report can only raise it.
+Each figure is the higher of the two, so that provisional reports can only raise it.
 """
 
 from dataclasses import dataclass, replace
@@ -84,8 +84,15 @@ def update(
         errors = replace(errors, spreads=errors.likeliest(exact, residual[exact], progress))
     beliefs = [Belief(errors, residual, exact, np.zeros((len(exact), len(exact))), zeros, progress)]
     if partial.any():
-        noise = _SHORTFALL_SHARED_SD**2 * np.outer(partial, partial) + _SHORTFALL_OWN_SD**2 * np.diag(partial)
-        beliefs.append(Belief(errors, residual + _SHORTFALL * ~reports.final, nonzero, noise, zeros, progress))
+
+        def falling_short(kept: Flags) -> Belief:
+            short = partial[kept]
+            noise = _SHORTFALL_SHARED_SD**2 * np.outer(short, short) + _SHORTFALL_OWN_SD**2 * np.diag(short)
+            return Belief(errors, residual + _SHORTFALL * ~reports.final, nonzero[kept], noise, zeros, progress)
+
+        # A count under the range that the others foretell has hardly begun, and must not talk them down.
+        surprises = falling_short(np.ones_like(partial)).surprises()[: len(partial)]
+        beliefs.append(falling_short(~partial | (surprises > ndtri(RANGE[0]))))
     means, sds = np.swapaxes([belief.marginals(np.flatnonzero(~reports.final)) for belief in beliefs], 0, 1)
 
     def quantile(level: float) -> Floats:

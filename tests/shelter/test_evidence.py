@@ -67,6 +67,21 @@ def test_explanations_and_what_ifs_agree_with_the_stored_score(trained):
         assert (unchanged, explained) == pytest.approx((stored, stored), abs=1e-6)
 
 
+def test_an_import_that_is_not_activated_leaves_scores_that_agree_with_the_features(trained, scores):
+    before = scores(trained)
+    trained.execute("DELETE FROM city.source_pois WHERE source_row % 2 = 0")
+    trained.execute("SELECT hex_import_model('city', hex_export_model('city', 'shelter'), activate => false)")
+    stored, unchanged = trained.row(f"SELECT shelter_score({BEST_CELL}), shelter_what_if({BEST_CELL}, '{{}}')")
+    assert scores(trained) != before
+    assert unchanged == pytest.approx(stored, abs=1e-6)
+
+
+def test_scores_that_lag_behind_the_features_are_not_explained(trained):
+    trained.execute("UPDATE hexhaven._features SET fingerprint = 'newer' WHERE study = 'city'")
+    for call in (f"shelter_explain({BEST_CELL})", f"shelter_what_if({BEST_CELL}, '{{}}')"):
+        assert "hex_refresh" in trained.error(f"SELECT {call}").message_hint
+
+
 def test_a_cell_is_taken_in_every_form_that_the_score_takes(trained):
     cell = trained.value(f"SELECT {BEST_CELL}::text")
     forms = [

@@ -163,6 +163,13 @@ def test_an_explanation_sums_to_the_score_and_names_the_cause(town, model):
     assert model.scorer.features[np.argmax(found.own)] == "poi_evacuation_per_km2"
 
 
+def test_an_explanation_does_not_depend_on_its_batches(town, best, monkeypatch):
+    arguments = best.scorer, town.grid, 0, np.nanmedian(town.grid.columns(best.scorer.features), axis=0)
+    whole = explanation.explain(*arguments)
+    monkeypatch.setattr(explanation, "_VALUES_AT_ONCE", 20_000)
+    assert explanation.explain(*arguments).own == pytest.approx(whole.own, abs=1e-6)
+
+
 def test_permutation_importance_finds_the_feature_that_placed_the_shelters(town, model):
     lost = explanation.permutation_importance(model.scorer, town).mean(axis=1)
     importance = dict(zip(model.scorer.features, lost, strict=True))

@@ -109,12 +109,37 @@ def test_vgae_rf_learns_from_the_papers_features_and_the_users_own(trained):
     [
         "SELECT hex_add_layer('city', 'features.near', 'city.shelters', '{\"geom\": \"geom\"}')",
         "SELECT hex_add_layer('city', 'features.count', 'city.source_shelters')",
+        "SELECT hex_add_layer('city', 'features.some', 'city.source_shelters', '{\"where\": \"source_row > 3\"}')",
+        "SELECT hex_add_layer('city', 'features.count', 'city.layer_shelters')",
+        "CREATE VIEW a AS SELECT geom FROM city.shelters; CREATE VIEW b AS TABLE a;"
+        " SELECT hex_add_layer('city', 'features.count', 'b')",
         "INSERT INTO hexhaven.classes (study, role, value, class) VALUES ('city', 'pois', 'Assembly_Point', 'park')",
     ],
 )
 def test_a_feature_made_of_the_shelters_is_refused(trained, leak):
     trained.execute(leak)
     assert "handed the answer" in trained.error("SELECT shelter_train('city', 'logistic')").message_hint
+
+
+def test_one_table_may_hold_both_the_shelters_and_other_places(trained):
+    trained.execute(
+        """
+        CREATE TABLE places AS SELECT true AS shelter, geom FROM city.shelters
+            UNION ALL SELECT false, geom FROM city.source_pois;
+        SELECT hex_remove_layer('city', 'shelters');
+        SELECT hex_add_layer('city', 'shelters', 'places', '{"where": "shelter"}');
+        SELECT hex_add_layer('city', 'features.others', 'places', '{"where": "NOT shelter"}')
+        """
+    )
+    assert trained.value("SELECT shelter_train('city', 'logistic')") == 2
+
+
+def test_the_baselines_are_the_same_whichever_features_teach(trained):
+    baselines = "SELECT * FROM shelter_metrics('city') WHERE method IN ('population', 'has_school')"
+    before = trained.rows(baselines)
+    trained.execute("SELECT shelter_train('city', 'logistic', features => '{slope_deg}')")
+    assert len(before) == 2
+    assert trained.rows(baselines) == before
 
 
 def test_a_copy_of_the_shelters_is_caught_by_its_accuracy(trained):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from hexhaven import model_file
-from hexhaven.errors import BadData, HexhavenError, InUse, NotFound
+from hexhaven.errors import BadData, HexhavenError, InUse, InvalidArgument, NotFound
 from hexhaven.jobs import Workers
 from hexhaven.model import Kind, StoredModel
 from hexhaven.pl import arguments, db, models, refresh, studies
@@ -84,7 +84,9 @@ def import_file(study: Study, packed: bytes, active: bool) -> int:
 def import_classifier(study: Study, classifier: bytes, names: list[str], active: bool, libraries: str) -> int:
     arguments.require(model=classifier, features=names, libraries=libraries)
     arguments.filled(features=names)
-    model = importing.wrapped(classifier, names, db.from_json(libraries))
+    if not isinstance(versions := db.from_json(libraries), dict):
+        raise InvalidArgument("libraries must be a JSON object", hint="""For example '{"scikit-learn": "1.5"}'.""")
+    model = importing.wrapped(classifier, names, versions)
     # By way of a model file, so that the same limits hold.
     return _import(study, model_file.unpack(model_file.pack(model)), active)
 
@@ -104,4 +106,8 @@ def _import(study: Study, model: StoredModel, active: bool) -> int:
             hint="Export it again.",
         ) from None
     saved = models.save(study, replace(model, parameters=model.parameters | {"imported": True}), activate=False)
-    return _activate(study, saved) if active else saved.version
+    if active:
+        return _activate(study, saved)
+    # Trying the model has brought the features up to date.
+    scores.catch_up(study)
+    return saved.version

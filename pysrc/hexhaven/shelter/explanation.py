@@ -12,6 +12,7 @@ from hexhaven.shelter.grid import Examples, Floats, Grid, Mask
 from hexhaven.shelter.scorer import Scorer
 
 _ORDERS = 16
+_VALUES_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,13 @@ def explain(scorer: Scorer, grid: Grid, row: int, typical: Floats) -> Explanatio
 
     real = (turns[:, None, :] < np.arange(players + 1)[:, None]).reshape(-1, 2, len(scorer.features))
     side = (np.arange(len(patch)) != centre).astype(int)
-    values = np.where(real[:, side], patch.values, typical)
-    copies = patch.repeated(values)
-    scores = scorer.predict_rows(copies, np.arange(centre, len(copies), len(patch))).reshape(len(turns), -1)
+
+    def scored(some: Mask) -> Floats:
+        copies = patch.repeated(np.where(some[:, side], patch.values, typical))
+        return scorer.predict_rows(copies, np.arange(centre, len(copies), len(patch)))
+
+    batches = np.array_split(real, len(real) * patch.values.size // _VALUES_AT_ONCE + 1)
+    scores = np.concatenate([scored(batch) for batch in batches]).reshape(len(turns), -1)
     own, around = np.take_along_axis(np.diff(scores), turns, axis=1).mean(axis=0).reshape(2, -1)
     return Explanation(float(scores[0, 0]), own, around)
 

@@ -41,6 +41,7 @@ def train(
     method: str = "best",
     *,
     seed: int = 0,
+    features: Sequence[str] | None = None,
     alphas: Sequence[float] = ALPHAS,
     own: Sequence[str] = (),
     encoder: Encoder | None = None,
@@ -50,7 +51,8 @@ def train(
 ) -> Trained:
     """Fit `vgae_rf` or one of RIVALS; or `best`, which tries them all, the packaged model and blends on each fold."""
     dealt, examples = blocks.deal(examples, seed, most_cells)
-    examples = usable(examples)
+    baselines = metrics.baselines(examples)
+    examples = usable(examples if features is None else replace(examples, grid=examples.grid.select(features)))
     grid = examples.grid
     contest = Contest(examples, dealt.fold_of(grid.ids), seed, workers)
 
@@ -78,7 +80,7 @@ def train(
     scores = {name: np.choose(contest.folds, [entry[name].scores for entry in entries]) for name in entries[0]}
     notes["chosen"] = [[part.name for part in fold.parts] for fold in folds]
     scorer = Scorer(read, grid.resolution, dealt, folds, classifiers, encoder, seen)
-    return Trained(scorer, notes | _summary(contest, method, scores))
+    return Trained(scorer, notes | _summary(contest, method, scores | baselines))
 
 
 def usable(examples: Examples) -> Examples:
@@ -148,7 +150,6 @@ def _packaged(contest: Contest, model: Scorer) -> list[Offer]:
 
 def _summary(contest: Contest, method: str, scores: dict[str, Floats]) -> dict[str, Any]:
     examples = contest.examples
-    scores = scores | metrics.baselines(examples)
     judge = partial(metrics.judge_held_out, examples=examples, folds=contest.folds)
     rows = contest.workers.map("judging", lambda name: judge(name, scores[name]), scores)
     [own] = [row for row in rows if row["method"] == method]

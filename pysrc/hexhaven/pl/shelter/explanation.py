@@ -17,8 +17,8 @@ Rows = list[dict[str, Any]]
 
 _NEVER_NEGATIVE = ("_per_km2", "_km", "_sd_m", "_deg", "_height_m", "population")
 
-# The model that this connection last asked about, by its id, with its sessions open.
-_loaded: dict[int, "Scorer"] = {}
+# The model that this connection last asked about, with its sessions open.
+_loaded: dict[str, "Scorer"] = {}
 
 
 def _place(name: str, cell: int) -> tuple["Scorer", dict[str, Any], "Grid", int]:
@@ -32,11 +32,18 @@ def _place(name: str, cell: int) -> tuple["Scorer", dict[str, Any], "Grid", int]
             hint=f"Ask about one of h3_cell_to_children(cell, {study.resolution}).",
         )
     active = reading.model(study, files=False)
-    if active.id not in _loaded:
+    if scores.stale(study):
+        raise NotReady(
+            f'the features of study "{name}" have changed since its scores were stored',
+            hint=f"Run SELECT hex_refresh({db.literal(name)}).",
+        )
+    # Ids start again when the extension is made anew.
+    key = db.digest(active.id, active.model.data_fingerprint, active.model.parameters)
+    if key not in _loaded:
         _loaded.clear()
-        _loaded[active.id] = Scorer.load(reading.model(study, active.version).model)
+        _loaded[key] = Scorer.load(reading.model(study, active.version).model)
     grid = reading.around(study, np.array([cell]))
-    return _loaded[active.id], active.model.parameters, grid, int(np.searchsorted(grid.ids, cell))
+    return _loaded[key], active.model.parameters, grid, int(np.searchsorted(grid.ids, cell))
 
 
 def explain(name: str | None, cell: int | None) -> Rows:

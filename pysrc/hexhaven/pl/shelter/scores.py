@@ -53,6 +53,12 @@ def prepared(study: Study) -> Study:
     return studies.find(study.name)
 
 
+def catch_up(study: Study) -> None:
+    """`refresh`, for work outside one."""
+    if refresh(study):
+        publish(study)
+
+
 def publish(study: Study) -> None:
     """Pass scores that changed outside a refresh on to the maps."""
     maps.refresh(study)

@@ -7,12 +7,12 @@ import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, suggest
 from hexhaven.model import StoredModel
-from hexhaven.pl import arguments, db, layers, models, studies
-from hexhaven.pl.shelter import reading, scores
+from hexhaven.pl import arguments, db, models, studies
+from hexhaven.pl.shelter import leaks, reading, scores
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
-    from hexhaven.shelter.grid import Examples
+    from hexhaven.shelter.grid import Examples, Grid
     from hexhaven.shelter.scorer import Scorer
 
 RIVALS = ("boosting", "extra_trees", "logistic")
@@ -76,8 +76,7 @@ def train(study: Study, method: str | None, seed: int, if_changed: bool, **wishe
 
 
 def _kept(study: Study, active: models.Version) -> int:
-    if scores.refresh(study):
-        scores.publish(study)
+    scores.catch_up(study)
     return active.version
 
 
@@ -100,7 +99,7 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: Request
     method, names = request.method, request.features
     plain = method == "best" and not (request.studies or names)
     for source in dict.fromkeys([study, *teachers]):
-        _refuse_features_made_of_shelters(source)
+        leaks.refuse(source)
     if method == "packaged" or (plain and here.sheltered.sum() < blocks.FEWEST_SHELTERS):
         return _packaged(study, here)
 
@@ -115,18 +114,19 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: Request
     for name in names or ():
         if name not in taught.grid.names:
             raise InvalidArgument(f'"{name}" is not a feature to learn from', hint=suggest(name, taught.grid.names))
-    taught = replace(taught, grid=taught.grid.select(list(dict.fromkeys(names or shared))))
+    features = list(dict.fromkeys(names or shared))
 
     trained = training.train(
         taught,
         method,
         seed=request.seed,
+        features=features,
         alphas=sorted(set(request.alphas or training.ALPHAS)),
         own=names or reading.own_features(study),
         packaged=packaged_scorer(study) if plain else None,
         workers=reading.workers(),
     )
-    _report(taught, trained.metrics)
+    _report(taught.grid.select(features), trained.metrics)
     if study in teachers and reading.is_sampled(study):
         trained = replace(trained, scorer=_covering(study, trained.scorer, request.seed))
     borrows = any(part.name == "packaged" for fold in trained.scorer.folds for part in fold.parts)
@@ -176,30 +176,7 @@ def _say_packaged_is_used(study: Study, how: str) -> dict[str, str]:
     return {"credits": CREDITS}
 
 
-def _refuse_features_made_of_shelters(study: Study) -> None:
-    def origins(layer: layers.Layer) -> set[tuple[Any, ...]]:
-        """One table may hold shelters and other places, told apart by `where`."""
-        options = layer.options
-        return {
-            (name, options.get("layer"), options.get("where")) for name in (layer.source, options.get("file")) if name
-        }
-
-    sources = layers.of(study)
-    answers = {origin for layer in sources if layer.role == "shelters" for origin in origins(layer)}
-    hint = "A model that is handed the answer only finds the shelters that exist. Remove it."
-    for layer in sources:
-        feeds = layer.role == "pois" or layer.role.startswith("features.")
-        if feeds and (origins(layer) & answers or layer.source == study.relation("shelters")):
-            raise BadData(f'layer "{layer.role}" of study "{study.name}" is made of its shelters', hint=hint)
-    if tag := db.value(
-        "SELECT value FROM hexhaven._classes($1, 'pois')"
-        " WHERE value IN ('shelter', 'assembly_point') AND coalesce(class, subclass) IS NOT NULL",
-        study.name,
-    ):
-        raise BadData(f'a row of hexhaven.classes makes a feature of the POI value "{tag}"', hint=hint)
-
-
-def _report(taught: "Examples", metrics: dict[str, Any]) -> None:
+def _report(grid: "Grid", metrics: dict[str, Any]) -> None:
     if metrics["auc"] >= _SUSPECT_AUC and metrics["average_precision"] >= _SUSPECT_PRECISION:
         db.warning(
             f"the shelter model is too good to be true: its AUC on held-out blocks is {metrics['auc']:.4f}",
@@ -212,6 +189,6 @@ def _report(taught: "Examples", metrics: dict[str, Any]) -> None:
                 f'on held-out blocks the baseline "{baseline}" does better than this model',
                 detail=f"Average precision is {precision[baseline]:.2f} against {metrics['average_precision']:.2f}.",
             )
-    grid, varying = taught.grid, taught.grid.varying()
+    varying = grid.varying()
     if constant := [name for name in grid.names if name not in varying and not np.isnan(grid.columns([name])).all()]:
         db.notice("the shelter model leaves out features that are the same everywhere", detail=", ".join(constant))

@@ -158,6 +158,10 @@ def test_a_study_with_no_shelters_gets_the_packaged_model_and_is_told(trained, t
     assert roc_auc_score(sheltered(trained), scores(trained, "bare")) > 0.85
     assert "OpenStreetMap" in trained.value("SELECT parameters ->> 'credits' FROM hexhaven.models WHERE study = 'bare'")
     assert trained.rows("SELECT * FROM shelter_metrics('bare')") == []
+    for call in ("shelter_train('bare', if_changed => true)", "hex_activate_model('bare', 'shelter', 1)"):
+        trained.notices.clear()
+        trained.execute(f"SELECT {call}")
+        assert "packaged model, trained on Taipei and Tokyo" in " ".join(trained.notices)
 
 
 def test_a_study_learns_from_others_and_is_told_what_is_unfamiliar(trained, twin, scores):

@@ -39,6 +39,7 @@ def _activate(study: Study, chosen: Version) -> int:
     if chosen.model.kind == "shelter":
         # A refresh would only warn of a model that does not fit the study.
         scores.store(scores.prepared(study))
+        scores.say_if_packaged(study, chosen.model)
     refresh.refresh(study.name, False)
     return chosen.version
 

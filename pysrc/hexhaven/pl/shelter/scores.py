@@ -113,6 +113,12 @@ def adapted(model: StoredModel, grid: "Grid") -> StoredModel:
     return replace(model, parameters=model.parameters | {"typical": typical.tolist()})
 
 
+def say_if_packaged(study: Study, model: StoredModel) -> None:
+    if "credits" in model.parameters:
+        how = "come from" if model.method == "packaged" else "are blended from its own shelters and"
+        db.notice(f'the scores of study "{study.name}" {how} the packaged model, trained on Taipei and Tokyo')
+
+
 def _clear(study: Study) -> None:
     db.run("DELETE FROM hexhaven.scores WHERE study_id = $1", study.id)
     _remember(study, {})

@@ -72,11 +72,13 @@ def train(study: Study, method: str | None, seed: int, if_changed: bool, **wishe
     saved = models.save(study, scores.adapted(model, here.grid))
     scores.store(study, here.grid)
     scores.publish(study)
+    scores.say_if_packaged(study, model)
     return saved.version
 
 
 def _kept(study: Study, active: models.Version) -> int:
     scores.catch_up(study)
+    scores.say_if_packaged(study, active.model)
     return active.version
 
 
@@ -130,7 +132,7 @@ def _fit(study: Study, here: "Examples", teachers: list[Study], request: Request
     if study in teachers and reading.is_sampled(study):
         trained = replace(trained, scorer=_covering(study, trained.scorer, request.seed))
     borrows = any(part.name == "packaged" for fold in trained.scorer.folds for part in fold.parts)
-    credits = _say_packaged_is_used(study, "are blended from its own shelters and") if borrows else {}
+    credits = {"credits": packaged.CREDITS} if borrows else {}
     parameters = credits | {"synthetic": any(teacher.synthetic for teacher in teachers)}
     return trained.scorer.stored(method, parameters, trained.metrics | {"judged_on": [t.name for t in teachers]}, "")
 
@@ -159,7 +161,8 @@ def _packaged(study: Study, here: "Examples") -> StoredModel:
             detail=f"{here.sheltered.sum()} cells have a shelter, and training needs {blocks.FEWEST_SHELTERS}.",
             hint="Add shelters, learn from other studies with studies => ARRAY[...], or use resolution 8 or 9.",
         )
-    _say_packaged_is_used(study, f"({here.sheltered.sum()} cells with a shelter) come from")
+    if (count := here.sheltered.sum()) < blocks.FEWEST_SHELTERS:
+        db.notice(f"{count} cells have a shelter, and training needs {blocks.FEWEST_SHELTERS}")
     varying = here.grid.varying()
     known = [name for name in model.features if name in varying]
     if not known:
@@ -167,13 +170,6 @@ def _packaged(study: Study, here: "Examples") -> StoredModel:
     if lacking := [name for name in model.features if name not in varying]:
         db.notice("the packaged model has less to go on", detail=f"Missing or constant: {', '.join(lacking)}.")
     return replace(model, features=known)
-
-
-def _say_packaged_is_used(study: Study, how: str) -> dict[str, str]:
-    from hexhaven.shelter.packaged import CREDITS
-
-    db.notice(f'the scores of study "{study.name}" {how} the packaged model, trained on Taipei and Tokyo')
-    return {"credits": CREDITS}
 
 
 def _report(grid: "Grid", metrics: dict[str, Any]) -> None:

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Test workers share the cores with the server, where OpenMP's spinning threads would only be in the way.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 pytest.register_assert_rewrite("tests.fixtures")
 pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted((Path(__file__).parent / "fixtures").glob("*.py"))]
 

@@ -166,3 +166,11 @@ def test_analyst_needs_no_search_path_and_reads_only_what_they_may(houses):
         assert db.column('SELECT usable FROM "A ""b"" 市".shelters ORDER BY id') == [False, True]
         assert db.column("SELECT role FROM hexhaven.layer_coverage") == ["shelters"]
         db.execute("""SELECT public.hex_drop_study('A "b" 市')""")
+
+
+def test_a_condition_that_can_change_by_itself_is_refused(town):
+    town.table("faults", "seen text, geom geometry", ("2020-05-01", "LINESTRING(121.5 25, 121.6 25.05)"))
+    for condition in ("seen::date < now()", "seen::date < CURRENT_DATE", "random() < 2"):
+        assert "a refresh would miss it" in town.refusal("faults", "faults", where=condition)
+    town.add("faults", "faults", where="to_date(seen, 'YYYY-MM-DD') > '2020-01-01'")
+    assert town.db.value("SELECT count(*) FROM s.layer_faults") == 1

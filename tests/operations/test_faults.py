@@ -1,10 +1,16 @@
 """Cancels, many connections and callers at the same moment."""
 
+import io
+import os
+import resource
+import subprocess
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from hexhaven.server import system
 from tests.fixtures.server import Database
 from tests.operations.conftest import OWNER, as_user
 from tests.operations.state import contents, scale_the_people
@@ -111,3 +117,48 @@ def test_fifty_readers_through_refreshes_see_no_error_and_no_half_refreshed_answ
             assert "features" in owner.value("SELECT hex_refresh('city')")
             refreshes += 1
         assert "number of failed transactions: 0 " in readers.result().stdout
+
+
+def test_a_session_cannot_have_more_threads_than_its_database_allows(own_db):
+    own_db.execute(
+        """
+        CREATE FUNCTION threads() RETURNS integer LANGUAGE plpython3u AS $$
+            plpy.execute("SELECT hexhaven._load_python()")
+            from hexhaven.pl import db
+            return db.threads()
+        $$;
+        SET hexhaven.threads = 64
+        """
+    )
+    assert own_db.value("SELECT threads()") == min(64, len(os.sched_getaffinity(0)))
+    own_db.execute(f"ALTER DATABASE {own_db.info.dbname} SET hexhaven.threads = 1")
+    assert own_db.value("SELECT threads()") == 1
+
+
+def zip_bomb(member):
+    packed = io.BytesIO()
+    with (
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open(member, "w") as file,
+    ):
+        for _ in range(300):
+            file.write(b" " * 2**20)
+    return packed.getvalue()
+
+
+def test_untrusted_files_are_refused_under_a_memory_cap(owner):
+    laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+    shakemaps = [
+        zip_bomb("grid.xml"),
+        f'<!DOCTYPE g [<!ENTITY e0 "ha">{laughs}]><shakemap_grid>&e12;</shakemap_grid>'.encode(),
+        b"<shakemap_grid>" + b"<a>" * 1_000_000,
+    ]
+    calls = [("SELECT quake_add_shakemap('x', %s::bytea)", content) for content in shakemaps]
+    calls.append(("SELECT hex_import_model('city', %s)", zip_bomb("model.json")))
+    for call, _ in calls:
+        owner.error(call, b"to load the libraries")
+    mapped = int(Path(f"/proc/{owner.info.backend_pid}/statm").read_text().split()[0]) * resource.getpagesize()
+    cap = ["prlimit", f"--pid={owner.info.backend_pid}", f"--as={mapped + 150 * 2**20}"]
+    subprocess.run(cap, check=True, **system.as_server_user())
+    for call, content in calls:
+        assert owner.error(call, content).sqlstate in ("54000", "22000")

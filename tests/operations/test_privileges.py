@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from psycopg import sql
@@ -141,3 +142,12 @@ def test_a_name_with_quotes_capitals_spaces_and_cjk_stays_data(own_db, cli, tmp_
     assert own_db.column("SELECT name FROM hexhaven.studies") == [name]
     own_db.execute("SELECT hex_drop_study(%s)", [name])
     assert not own_db.rows(sql.SQL("SELECT FROM pg_namespace WHERE nspname = {}").format(name))
+
+
+def test_uninstalling_as_documented_leaves_nothing(admin):
+    page = (Path(__file__).parents[2] / "docs" / "install.md").read_text()
+    [steps] = re.findall(r"```sql\n(.*?)```", page.partition("## Uninstalling")[2], re.DOTALL)
+    for statement in steps.split(";"):
+        admin.execute(statement)
+    assert admin.column("SELECT nspname FROM pg_namespace WHERE nspname IN ('hexhaven', 'city')") == []
+    assert admin.column("SELECT proname FROM pg_proc WHERE proname ~ '^(hex|shelter|quake)_'") == []

@@ -196,7 +196,17 @@ def restart_progress_clock() -> None:
 
 
 def threads() -> int:
-    """How many threads a call may use: the setting `hexhaven.threads`, or up to four cores."""
+    """How many threads a call may use: `hexhaven.threads`, or up to four cores.
+
+    Any role can set that for its session, so the database's own setting, which it cannot, is the ceiling.
+    """
     cores = len(os.sched_getaffinity(0))
-    wanted = value("SELECT nullif(current_setting('hexhaven.threads', true), '')::integer")
+    wanted = value(
+        """
+        SELECT least(nullif(current_setting('hexhaven.threads', true), '')::integer, (
+            SELECT split_part(setting, '=', 2)::integer
+            FROM pg_db_role_setting JOIN pg_database AS d ON d.oid = setdatabase, unnest(setconfig) AS setting
+            WHERE setrole = 0 AND datname = current_database() AND starts_with(setting, 'hexhaven.threads=')))
+        """
+    )
     return max(1, min(cores, 4 if wanted is None else wanted))

@@ -1,7 +1,7 @@
 """Entering a study in the catalog, sharing it and dropping it."""
 
 from hexhaven.errors import AlreadyExists, InUse, InvalidArgument, NotFound
-from hexhaven.pl import db, studies
+from hexhaven.pl import arguments, db, studies
 from hexhaven.pl.clients import styles
 from hexhaven.pl.studies import Study
 
@@ -104,6 +104,7 @@ def _users_objects(study: Study, ours: list[str]) -> list[str]:
 
 
 def _role(name: str) -> str:
+    arguments.require(reader=name)
     if not db.value("SELECT to_regrole(quote_ident($1))", name):
         raise NotFound(f'role "{name}" does not exist', hint="Make it with CREATE ROLE ... IN ROLE hexhaven_reader.")
     return db.ident(name)

@@ -9,6 +9,16 @@ from hexhaven.pl.layers.catalog import Layer
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")+)"|(\w+)""")
 _PROBE = "pg_temp.hexhaven_probe"
 _UNDEFINED_COLUMN = "42703"
+# PostgreSQL's own STABLE functions of a row's values, such as to_date, are let through: only settings move them.
+_WRITTEN = r"""
+    SELECT pg_get_expr(conbin, conrelid) AS written, conbin::text ~ '{SQLVALUEFUNCTION' OR EXISTS (
+        SELECT FROM regexp_matches(conbin::text, 'funcid (\d+)', 'g') AS called
+        JOIN pg_proc AS p ON p.oid = called[1]::oid
+        WHERE provolatile = 'v' OR provolatile = 's' AND (
+            pronamespace <> 'pg_catalog'::regnamespace OR pronargs = 0 OR proname IN ('age', 'current_setting'))
+    ) AS wavers
+    FROM pg_constraint WHERE conrelid = $1::regclass
+"""
 
 
 def condition(layer: Layer, key: str, columns: list[str]) -> str:
@@ -25,9 +35,7 @@ def condition(layer: Layer, key: str, columns: list[str]) -> str:
             _rename(spelt)
             db.run(f"ALTER TABLE {_PROBE} ADD CHECK ({text}\n)")
             _rename({new: old for old, new in spelt.items()})
-            written = db.value(
-                "SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = $1::regclass", _PROBE
-            )
+            [checked] = db.rows(_WRITTEN, _PROBE)
             db.run(f"DROP TABLE {_PROBE}")
     except db.SqlError as error:
         if error.sqlstate[:2] not in ("42", "22", "0A", "3F"):
@@ -39,7 +47,13 @@ def condition(layer: Layer, key: str, columns: list[str]) -> str:
         raise InvalidArgument(
             f'option "{key}" of {layer} is not one condition on its own columns', detail=f"{text}: {cause}.", hint=hint
         ) from None
-    return f"({written})"
+    if checked["wavers"]:
+        raise InvalidArgument(
+            f'option "{key}" of {layer} can change while the rows do not, so a refresh would miss it',
+            detail=f"{text}: it reads the time, or calls a function that is not IMMUTABLE.",
+            hint="Put the condition in a view, and add the view as the layer.",
+        )
+    return f"({checked['written']})"
 
 
 def _parse(text: str) -> None:

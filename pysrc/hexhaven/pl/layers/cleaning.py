@@ -11,6 +11,8 @@ from hexhaven.pl import db, issues
 from hexhaven.pl.layers.sources import Column, Source
 from hexhaven.pl.studies import Study
 
+# Where every fraction in a column of counts has the second form, its point may mark thousands.
+FRACTION, THOUSANDS = "^[0-9]*[.][0-9]+$", "^[1-9][0-9]{0,2}[.][0-9]{3}$"
 ROAD_RANK = "array_position(ARRAY['expressway', 'main', 'secondary', 'branch'], class)"
 ROAD_LEVEL = "bridge, tunnel, walkable, class IS NULL"
 
@@ -177,8 +179,7 @@ def _check_plain(source: Source, field: roles.Field, column: Column, unusable: s
     people = source.layer.role == "population" and field.scale(source.options) == 1
     if people or field.key in ("population", "capacity"):
         example = example or db.value(
-            f"SELECT min({text}) FROM {source.rows} AND {text} ~ '^[0-9]*[.][0-9]+$'"
-            f" HAVING bool_and({text} ~ '^[1-9][0-9]{{0,2}}[.][0-9]{{3}}$')"
+            f"SELECT min({text}) FROM {source.rows} AND {text} ~ '{FRACTION}' HAVING bool_and({text} ~ '{THOUSANDS}')"
         )
     if example:
         raise BadData(

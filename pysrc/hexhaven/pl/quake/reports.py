@@ -11,6 +11,7 @@ from hexhaven.errors import BadData, InvalidArgument, NotFound, suggest
 from hexhaven.pl import db, districts, events, issues
 from hexhaven.pl.arguments import require
 from hexhaven.pl.events import Event
+from hexhaven.pl.layers.cleaning import FRACTION, THOUSANDS
 from hexhaven.pl.studies import Study
 
 HIT = "hit"
@@ -119,8 +120,8 @@ def _read(study: Study, event: Event, source: str, columns: object) -> dict[str,
     fields = ", ".join(f"nullif(btrim({db.ident(columns[key])}::text), '')" for key in outcomes)
     rows = db.rows(f"SELECT {db.ident(columns['district'])}::text AS key, ARRAY[{fields}] AS counts FROM {source}")
     rows = [row for row in rows if any(row["counts"])]
-    fractions = [text for row in rows for text in row["counts"] if text and re.fullmatch(r"\d*\.\d+", text)]
-    if fractions and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text) for text in fractions):
+    fractions = [text for row in rows for text in row["counts"] if text and re.match(FRACTION, text)]
+    if fractions and all(re.match(THOUSANDS, text) for text in fractions):
         raise BadData(
             f'the count "{fractions[0]}" may have a point for thousands', hint="Give whole numbers, with no separator."
         )

@@ -32,6 +32,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 bench: .venv/dev
+	pgext/system-packages.sh --only gdal-bin postgis postgresql-$$(ls /usr/lib/postgresql | sort -n | tail -n 1)-pgrouting
 	$(BIN)/python -m benchmarks --write
 
 .venv/client: pyproject.toml

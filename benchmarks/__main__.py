@@ -7,6 +7,7 @@ import platform
 import re
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 from benchmarks.harness import Bench, Row
@@ -60,6 +61,23 @@ def _write(name: str, text: str) -> None:
     PAGE.write_text(f"{before}{start}\n{text}\n{end}{rest.partition(end)[2] or chr(10)}")
 
 
+def _run(bench: Bench, name: str, write: bool) -> bool:
+    """Say whether the benchmark ran to its end. One that fails writes nothing, and does not stop the others."""
+    print(f"\n## {name}\n\n{HEADER}")
+    lines = [HEADER]
+    try:
+        for row in importlib.import_module(f"benchmarks.{name}").rows(bench):
+            lines.append(_line(row))
+            print(lines[-1], flush=True)
+    except Exception:
+        traceback.print_exc()
+        return False
+    if write:
+        _write(name, "\n".join(lines))
+        _write("machine", _machine(bench))
+    return True
+
+
 def main() -> None:
     known = [path.stem for path in sorted(FOLDER.glob("[!_]*.py")) if "\ndef rows(" in path.read_text()]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -72,17 +90,11 @@ def main() -> None:
         cluster = Cluster(Path(scratch) / "server")
         bench = Bench(cluster, embedded.start(cluster), Path(scratch), Path(os.environ["HEXHAVEN_DATA"]).resolve())
         try:
-            for name in arguments.names or known:
-                print(f"\n## {name}\n\n{HEADER}")
-                lines = [HEADER]
-                for row in importlib.import_module(f"benchmarks.{name}").rows(bench):
-                    lines.append(_line(row))
-                    print(lines[-1], flush=True)
-                if arguments.write:
-                    _write(name, "\n".join(lines))
-                    _write("machine", _machine(bench))
+            failed = [name for name in arguments.names or known if not _run(bench, name, arguments.write)]
         finally:
             embedded.stop(cluster)
+    if failed:
+        sys.exit(f"error: these benchmarks failed: {', '.join(failed)}")
 
 
 main()

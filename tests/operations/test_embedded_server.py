@@ -58,6 +58,12 @@ def test_doctor_and_commands_name_a_missing_extension_and_setup_mends_it(cli, ne
     url = new_database("template0")
     assert "hexhaven setup" in cli("doctor", db=url, status=1).stdout
     assert "hexhaven setup" in cli("load", city_file, db=url, status=1).stderr
-    cli("setup", db=url)
+    settings = "SELECT name, setting FROM pg_file_settings UNION ALL SELECT 'started', pg_postmaster_start_time()::text"
+    with psycopg.connect(url, autocommit=True) as connection:
+        before = connection.execute(settings).fetchall()
+        assert "hexhaven_reader and hexhaven_analyst" in cli("setup", db=url).stderr
+        assert connection.execute(settings).fetchall() == before
+        created = {name for (name,) in connection.execute("SELECT extname FROM pg_extension")}
+    assert created == {"plpgsql", "plpython3u", "postgis", "postgis_raster", "h3", "h3_postgis", "hexhaven"}
     assert "PROBLEM" not in cli("doctor", db=url).stdout
     assert "Installing" not in cli("setup", db=url).stderr

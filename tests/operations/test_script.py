@@ -70,6 +70,7 @@ def test_pgspot_finds_nothing(tmp_path):
     script = files.extension_files(files.for_embedded_server())[0][f"hexhaven--{__version__}.sql"]
     script = re.sub(r"^\\echo.*", "", script, flags=re.MULTILINE)
     script = script.replace("search_path FROM CURRENT", "search_path = public, pg_temp")
+    script = re.sub(r"OPEN \w+ NO SCROLL FOR EXECUTE", "EXECUTE", script)  # A form that pgspot cannot parse
     # pgspot cannot read SQL-standard bodies. They bind their names when they are made, so it would have no complaint.
     bound = r"(?s)CREATE FUNCTION (?:(?!AS \$).)*?\nRETURN .*?;\n"
     statements = [
@@ -103,6 +104,13 @@ def test_upgraded_install_equals_a_fresh_one_and_keeps_users_views(own_db, db):
     own_db.execute("CREATE VIEW mine AS SELECT shelter_score('8931aa42837ffff') AS score")
     own_db.execute("CREATE OR REPLACE FUNCTION hexhaven._build() RETURNS text LANGUAGE sql RETURN 'an older build'")
     own_db.execute("COMMENT ON FUNCTION hex_refresh IS 'An older comment'")
+    own_db.execute(
+        """
+        ALTER EXTENSION hexhaven DROP TABLE hexhaven._scorings;
+        DROP TABLE hexhaven._scorings;
+        DELETE FROM hexhaven._table_changes WHERE name = '310_scorings'
+        """
+    )
     assert definitions(own_db) != definitions(db)
     extension.install(own_db, extension.installed_digest(db))
     assert definitions(own_db) == definitions(db)

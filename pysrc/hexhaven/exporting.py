@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ import psycopg
 import pyarrow as pa
 from psycopg import sql
 
+from hexhaven import output
 from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
 from hexhaven.model import Progress, silent
 
@@ -22,13 +22,15 @@ MAPS = ("shelter_cells", "shelter_districts", "shelter_sites", "shelters", "quak
 _BATCH_ROWS = 20_000
 _ARROW_TYPES = {
     "boolean": pa.bool_(),
+    "smallint": pa.int16(),
     "integer": pa.int32(),
     "bigint": pa.int64(),
     "real": pa.float32(),
     "double precision": pa.float64(),
     "timestamp with time zone": pa.timestamp("us", "UTC"),
 }
-_GEOMETRY = re.compile(r"geometry(?:\((\w+).*)?")
+# Only plain flat types are declared in a file. Any other, such as PointZ, goes as geometry of no fixed type.
+_GEOMETRY = re.compile(r"geometry(?:\(((?:Multi)?(?:Point|LineString|Polygon)\b)?.*)?")
 # A spreadsheet may trim white space, and in East Asian locales takes the full-width signs too.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@－＋＝＠]")
 
@@ -55,7 +57,7 @@ class _Layer:
         for name, kind in self.types.items():
             if name == "geom" and self.shape:
                 form, arrow = "ST_AsBinary(ST_Transform({}, 4326))", pa.binary()
-            elif kind.startswith(("numeric", "smallint")):
+            elif kind.startswith("numeric"):
                 form, arrow = "{}::float8", pa.float64()
             elif kind in _ARROW_TYPES:
                 form, arrow = "{}", _ARROW_TYPES[kind]
@@ -93,17 +95,13 @@ def export(
     suffix = path.suffix.lower()
     if suffix not in _WRITERS:
         raise InvalidArgument(f'cannot tell the format of "{path}"', hint=f"End it in one of: {', '.join(_WRITERS)}.")
-    if not path.parent.is_dir():
-        raise NotFound(f'folder "{path.parent}" does not exist', hint="Make it, or write somewhere else.")
-    with connection.transaction(), tempfile.TemporaryDirectory(dir=path.parent, prefix=".hexhaven-") as folder:
+    with output.draft_of(path) as draft, connection.transaction():
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         known = _layers(connection, study, progress)
         layers = [known[name] for name in _chosen(list(known), names, suffix)]
         if suffix == ".csv":
             layers = [known.get(f"{layer.name}_flat", layer) for layer in layers]
-        draft = Path(folder) / f"draft{suffix}"
         _WRITERS[suffix](draft, layers)
-        draft.replace(path)
     return {layer.name: layer.rows_read for layer in layers}
 
 
@@ -181,9 +179,11 @@ def _stream_to_geopackage(path: Path, layer: _Layer) -> None:
     shape = {"geometry_name": "geom", "geometry_type": layer.shape, "crs": "EPSG:4326"} if layer.shape else {}
     if layer.shape == "Geometry":
         shape["geometry_type"] = "Unknown"
-    # Version 1.4, GDAL's default, makes the QGIS of Debian 12 warn.
+    # GDAL would take a column named fid for the file's own key.
+    key = {"FID": "gpkg_fid" if "fid" in map(str.lower, schema.names) else "fid"}
     reader = pa.RecordBatchReader.from_batches(schema, guarded())
-    write_arrow(reader, path, layer.name, "GPKG", dataset_options={"VERSION": "1.3"}, **shape)
+    # Version 1.4, GDAL's default, makes the QGIS of Debian 12 warn.
+    write_arrow(reader, path, layer.name, "GPKG", dataset_options={"VERSION": "1.3"}, layer_options=key, **shape)
     if failures:
         raise failures[0]
 

@@ -71,6 +71,18 @@ def test_text_cannot_run_in_a_spreadsheet_and_stays_exact_in_other_formats(own_d
         assert frame.geometry[0].equals_exact(shapely.Point(10, 0), 1e-6)
 
 
+def test_users_table_keeps_its_heights_small_integers_and_own_fid(own_db, tmp_path):
+    own_db.execute(
+        """SELECT hex_create_study('town', ST_MakeEnvelope(10, 10, 10.01, 10.01, 4326));
+           CREATE TABLE town.masts (fid text, n smallint, geom geometry(PointZ, 4326));
+           INSERT INTO town.masts VALUES ('a', 3, 'POINT Z (10 10 5)')"""
+    )
+    for name, read in (("masts.gpkg", geopandas.read_file), ("masts.parquet", geopandas.read_parquet)):
+        exporting.export(own_db, "town", tmp_path / name, ["masts"])
+        frame = read(tmp_path / name)
+        assert (frame.fid[0], frame.n[0], frame.n.dtype.kind, frame.geometry[0].z) == ("a", 3, "i", 5)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "gpkg", "parquet"])
 def test_failure_part_way_leaves_the_old_file_and_says_why(own_db, tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(exporting, "_BATCH_ROWS", 2)

@@ -2,13 +2,12 @@
 
 import hashlib
 import re
-import tempfile
 from pathlib import Path
 
 import psycopg
 
-from hexhaven import __version__
-from hexhaven.errors import AlreadyExists, NotFound
+from hexhaven import __version__, output
+from hexhaven.errors import AlreadyExists
 from hexhaven.report import findings
 from hexhaven.report.reader import Reader
 
@@ -23,8 +22,7 @@ def default_path(study: str) -> Path:
 
 def check_target(path: Path) -> str | None:
     """Refuse a path that cannot take a report. Gives the state that the report already there was drawn from."""
-    if not path.parent.is_dir():
-        raise NotFound(f'folder "{path.parent}" does not exist', hint="Make it, or write somewhere else.")
+    output.require_folder(path)
     if not path.exists():
         return None
     if path.is_file():
@@ -49,11 +47,9 @@ def write(
         from hexhaven.report import page
 
         html = page.render(read, found, state, full)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hexhaven-") as folder:
-        draft = Path(folder) / "draft.html"
+    with output.draft_of(path) as draft:
         draft.write_text(html, encoding="utf-8")
         check_target(path)
-        draft.replace(path)
     return True
 
 

@@ -101,6 +101,18 @@ def test_only_the_last_thousand_runs_are_kept(town):
     assert town.value(LAST_RUN.format("status")) == "succeeded"
 
 
+def test_failing_runs_do_not_pile_up_and_forgetting_holds_up_no_other_run(own_town):
+    own_town.execute("INSERT INTO hexhaven._runs (study, retrain) SELECT 'town', false FROM generate_series(1, 1100)")
+    with Database.open(own_town.url) as other, own_town.transaction(force_rollback=True):
+        own_town.execute("SELECT hex_refresh('town')")
+        other.execute("SET lock_timeout = '1s'")
+        assert other.value("SELECT hex_refresh('town')") == []
+    own_town.execute("DROP TABLE mine.people CASCADE")
+    with pytest.raises(psycopg.Error, match="people"):
+        own_town.execute("CALL hex_run('town')")
+    assert own_town.value("SELECT count(*) FROM hexhaven.runs") == 1000
+
+
 def test_users_materialized_views_are_refreshed_in_order_through_views_and_functions(town):
     materialize(town, "z_first", "SELECT sum(population) FROM town.features")
     town.execute("CREATE VIEW mine.middle AS TABLE mine.z_first")

@@ -51,5 +51,4 @@ def _refresh(study: Study, retrain: bool, run: int | None) -> list[str]:
         dependents.mark_stale(study)
     changed += [name for name, step in _VIEW_STEPS.items() if runs.step(run, name, step, study)]
     runs.finish(run, "succeeded")
-    runs.forget_old(study)
     return changed

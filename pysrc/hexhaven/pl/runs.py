@@ -15,6 +15,16 @@ _steps: dict[int, list[dict[str, Any]]] = {}
 
 def start(study: Study, retrain: bool) -> int:
     run = int(db.value("INSERT INTO hexhaven._runs (study, retrain) VALUES ($1, $2) RETURNING id", study.name, retrain))
+    # Here, so that runs that fail or back off cannot pile up. Rows that another run is deleting must not hold this one.
+    db.run(
+        """
+        DELETE FROM hexhaven._runs WHERE id IN (
+            SELECT id FROM hexhaven._runs WHERE study = $1
+              AND id <= (SELECT id FROM hexhaven._runs WHERE study = $1 ORDER BY id DESC OFFSET $2 LIMIT 1)
+            FOR UPDATE SKIP LOCKED)
+        """,
+        study.name, _KEPT,
+    )  # fmt: skip
     _steps.clear()
     _steps[run] = []
     return run
@@ -39,12 +49,4 @@ def finish(run: int, status: str, reason: str | None = None) -> None:
         "UPDATE hexhaven._runs SET status = $2, error = $3, steps = $4::jsonb, finished_at = clock_timestamp()"
         " WHERE id = $1",
         run, status, reason, steps_of(run),
-    )  # fmt: skip
-
-
-def forget_old(study: Study) -> None:
-    db.run(
-        "DELETE FROM hexhaven._runs WHERE study = $1"
-        " AND id <= (SELECT id FROM hexhaven._runs WHERE study = $1 ORDER BY id DESC OFFSET $2 LIMIT 1)",
-        study.name, _KEPT,
     )  # fmt: skip

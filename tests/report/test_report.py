@@ -126,7 +126,11 @@ def test_a_study_with_little_in_it_says_what_is_missing(own_db, draw):
         SELECT hex_refresh('bare')
         """
     )
-    assert "no shelters, scores or assessed earthquakes" in words(draw(own_db, "bare"))
+    assert "lists no shelters, and has no scores" in words(draw(own_db, "bare"))
+    own_db.execute("CREATE TABLE hall AS SELECT ST_Centroid(geom) AS geom FROM bare.districts")
+    own_db.execute("SELECT hex_add_layer('bare', 'shelters', 'hall'), hex_remove_layer('bare', 'population')")
+    own_db.execute("SELECT hex_refresh('bare')")
+    assert "has no population data, and has no scores" in words(draw(own_db, "bare"))
 
 
 def test_run_ends_with_the_report_and_spares_other_files(cli, own_db, city_file, tmp_path):

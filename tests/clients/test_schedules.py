@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from hexhaven.server import embedded
+from hexhaven.server import embedded, system
+from hexhaven.server.cluster import Cluster
 from tests.fixtures.server import Database
 
 AREA = "ST_MakeEnvelope(10, 10, 10.02, 10.02, 4326)"
@@ -89,6 +90,23 @@ def test_missing_pg_cron_is_named_with_the_cure(cron_db, owner):
     with cron_db.as_role(owner):
         error = cron_db.error("SELECT hex_schedule(%s, '@daily')", ODD_NAME)
     assert (error.sqlstate, error.message_hint) == ("55000", "As a superuser, run: CREATE EXTENSION pg_cron")
+
+
+def test_server_without_pg_cron_is_named_with_a_statement_for_another_scheduler(cluster, cron_db, tmp_path):
+    plain, postgres = Cluster(tmp_path), system.Postgres(cluster.major)
+    plain.create(postgres)
+    plain.start(postgres, {"extension_destdir": cron_db.value("SHOW extension_destdir"), "fsync": "off"})
+    try:
+        with Database.open(plain.url("postgres")) as db:
+            db.execute("CREATE EXTENSION hexhaven CASCADE")
+            db.execute(f"SELECT hex_create_study(%s, {AREA})", [ODD_NAME])
+            error = db.error("SELECT hex_schedule(%s, '@daily')", ODD_NAME)
+            assert (error.sqlstate, "has not loaded" in error.message_primary) == ("55000", True)
+            assert db.rows("TABLE hexhaven.schedules") == []
+            db.execute(error.message_hint.partition("scheduler run: ")[2])
+            assert db.rows("SELECT study, status FROM hexhaven.runs") == [(ODD_NAME, "succeeded")]
+    finally:
+        plain.stop(postgres)
 
 
 def test_pg_cron_in_another_database_is_named_with_a_statement_that_works_there(db, cron_db):

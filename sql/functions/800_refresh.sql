@@ -5,8 +5,8 @@ RETURNS text[] LANGUAGE plpython3u AS $$
 $$;
 COMMENT ON FUNCTION hex_refresh IS
 'Bring a study''s features, scores, assessments and coverage up to date, then its owner''s materialized views over '
-'them. It is all or nothing, blocks no reader, and backs off if the study is being changed. With retrain, a model whose '
-'training data has changed is trained again. Returns the steps that had work to do.';
+'them. It is all or nothing, blocks no reader of the map views, and backs off if the study is being changed. With retrain, '
+'a model whose training data has changed is trained again. Returns the steps that had work to do.';
 
 CREATE OR REPLACE FUNCTION hexhaven._start_run(study text, retrain boolean)
 RETURNS bigint LANGUAGE plpython3u AS $$

@@ -104,6 +104,25 @@ BEGIN ATOMIC
     GROUP BY id, class;
 END;
 
+-- A polygon in degrees, put together again if it jumps across the 180th meridian.
+CREATE OR REPLACE FUNCTION hexhaven._rejoined(shape geometry)
+RETURNS geometry LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
+DECLARE
+    whole geometry;
+BEGIN
+    FOREACH whole IN ARRAY ARRAY[shape, ST_ShiftLongitude(shape)] LOOP
+        IF ST_Dimension(whole) < 2 OR NOT EXISTS (
+            SELECT FROM ST_DumpSegments(whole) WHERE ST_XMax(geom) - ST_XMin(geom) BETWEEN 180.000001 AND 359.999999
+        ) THEN
+            RETURN whole;
+        END IF;
+    END LOOP;
+    RAISE data_exception USING
+        MESSAGE = 'a polygon that crosses both the 180th and the prime meridian, as round a pole, cannot be dissolved',
+        HINT = 'Give it in EPSG:4326, cut at the 180th meridian, with corners on the pole if it holds one.';
+END
+$$;
+
 -- The valid parts of a polygon in each square of a grid in degrees, so that they can be dissolved a square at a time.
 CREATE OR REPLACE FUNCTION hexhaven._in_squares(geom geometry, side float8)
 RETURNS TABLE (x integer, y integer, part geometry) LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -112,12 +131,12 @@ BEGIN ATOMIC
         CASE WHEN piece @ square THEN piece ELSE ST_CollectionExtract(ST_Intersection(piece, square), 3) END, -turn, 0
     )
     FROM (
-        SELECT ST_Subdivide(CASE WHEN ST_IsValid(whole, 0) THEN whole ELSE ST_MakeValid(whole) END, 1024) AS piece
+        SELECT ST_Subdivide(
+            CASE WHEN ST_IsValid(whole, 0) THEN whole ELSE ST_MakeValid(whole, 'method=structure') END, 1024
+        ) AS piece
         FROM (
-            -- One that crosses the 180th meridian is put together again first.
-            SELECT CASE WHEN ST_XMax(geom) - ST_XMin(geom) BETWEEN 180 AND 359.999999
-                AND ST_XMax(ST_ShiftLongitude(geom)) - ST_XMin(ST_ShiftLongitude(geom)) < 180
-                THEN ST_ShiftLongitude(geom) ELSE geom END AS whole
+            SELECT CASE WHEN ST_XMax(one) - ST_XMin(one) > 180 THEN hexhaven._rejoined(one) ELSE one END AS whole
+            FROM ST_Dump(ST_Force2D(geom)) AS members (path, one)
             OFFSET 0
         ) AS wholes
     ) AS pieces,

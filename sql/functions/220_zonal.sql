@@ -73,7 +73,7 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION hex_point_stats IS
 'The count of points in each cell, and the sum, mean, min and max of the column named by value. A line or a polygon '
-'counts once, at its centroid.';
+'counts once, at its centroid. The points of a multipoint each count, and share its value.';
 
 CREATE OR REPLACE FUNCTION hex_line_length(
     source regclass, resolution integer DEFAULT NULL, class text DEFAULT NULL, study text DEFAULT NULL,

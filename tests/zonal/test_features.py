@@ -168,6 +168,23 @@ def test_a_refresh_misses_no_change(plain, change, roads):
     assert not plain.refresh()
 
 
+def test_a_refresh_sees_values_change_though_no_row_is_written(plain):
+    put_shapes(plain.db, "base", [ROAD])
+    plain.db.execute("CREATE TYPE way AS ENUM ('footway'); CREATE TABLE roads AS SELECT geom, 'footway'::way FROM base")
+    plain.add("roads", "roads", **{"class": "way"})
+    plain.refresh()
+    plain.db.execute("ALTER TYPE way RENAME VALUE 'footway' TO 'primary'")
+    assert plain.refresh()
+    assert plain.total("road_km_per_km2 * area_km2") == pytest.approx(ROAD_KM)
+
+
+def test_a_mean_with_no_known_value_is_null_and_not_a_count(plain):
+    plain.db.execute("CREATE TABLE points AS SELECT ST_Point(121.51, 25.01, 4326) AS geom, NULL::float8 AS n")
+    plain.add("features.mine", "points", value="n")
+    plain.refresh()
+    assert plain.total("mine") is None
+
+
 def test_a_refresh_sees_through_a_users_view(plain):
     put_shapes(plain.db, "base", [ROAD])
     plain.db.execute("CREATE VIEW roads AS SELECT geom FROM base")

@@ -43,6 +43,12 @@ def test_tagged_nodata_is_left_out_and_untagged_is_refused(db):
     assert "ST_SetBandNoDataValue" in error.message_hint
 
 
+def test_a_band_flagged_as_all_nodata_has_no_pixels(db):
+    put_raster(db, "r", np.array([[5, 7]], np.int32), size=100, nodata=-1, **TWD97)
+    db.execute("UPDATE r SET rast = ST_SetBandIsNoData(rast)")
+    assert total(db, "hex_raster_stats('r', 9)") is None
+
+
 def test_heights_may_be_negative_and_counts_may_not(db):
     put_raster(db, "r", np.array([[5, -3]], np.int16), size=100, **TWD97)
     assert total(db, "hex_raster_stats('r', 9)") == pytest.approx(2)

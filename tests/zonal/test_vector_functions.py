@@ -68,6 +68,29 @@ def test_points_are_counted_where_h3_puts_them_and_only_known_values_are_average
     }
 
 
+def test_the_points_of_a_multipoint_share_its_value(db):
+    put_shapes(db, "s", ["MULTIPOINT(10 50, 10.1 50, 10.2 50)"], value=[12])
+    assert db.rows("SELECT count, sum, mean FROM hex_point_stats('s', 8, 'value')") == [pytest.approx((1, 4, 12))] * 3
+
+
+def test_an_index_hides_no_row_from_a_study(db):
+    db.execute("SELECT hex_create_study('t', ST_MakeEnvelope(-160, 40, -159.98, 40.02, 4326), 8)")
+    put_shapes(db, "s", ["LINESTRING(200 40.01, 200.02 40.01)", "LINESTRING(170 40.012, -150 40.012)"])
+    db.execute("ALTER TABLE s ALTER geom TYPE geometry(Geometry, 4326)")
+    scanned = by_cell(db, "length_m", "hex_line_length('s', study => 't')")
+    assert sum(scanned.values()) > 3400
+    db.execute("CREATE INDEX ON s USING gist (geom)")
+    assert_same(by_cell(db, "length_m", "hex_line_length('s', study => 't')"), scanned)
+
+
+def test_parts_that_overlap_or_differ_in_dimensions_are_dissolved(db):
+    boxes = [shapely.box(10 + step, 50 + step, 10.02 + step, 50.02 + step) for step in (0, 0.01, 0.025)]
+    put_shapes(db, "s", [shapely.MultiPolygon(boxes[:2]), "POLYGON EMPTY"])
+    db.execute("INSERT INTO s (geom) VALUES (ST_Force3D(ST_GeomFromText(%s, 4326)))", [boxes[2].wkt])
+    found = db.value("SELECT sum(area_m2) FROM hex_area_share('s', 8)")
+    assert found == pytest.approx(ground_area(shapely.union_all(boxes)), rel=1e-5)
+
+
 def test_a_building_counts_once_at_its_centroid(db):
     shapes = polygons((121.5, 25))
     put_shapes(db, "s", shapes)
@@ -120,6 +143,9 @@ def test_a_polygon_round_the_pole_keeps_its_total(db):
     found = by_cell(db, "sum", "hex_polygon_sum('s', 5)")
     assert sum(found.values()) == pytest.approx(1000)
     assert h3.latlng_to_cell(-90, 0, 5) in found
+    assert "round a pole" in db.error("SELECT * FROM hex_area_share('s', 5)").message_primary
+    put_shapes(db, "cut", [shapely.box(-180, -90, 180, -89.5)])
+    assert by_cell(db, "share", "hex_area_share('cut', 5)")[h3.latlng_to_cell(-90, 0, 5)] == pytest.approx(1, rel=1e-3)
 
 
 def test_nothing_is_lost_to_points_flat_polygons_or_empty_rows(db):

@@ -32,7 +32,9 @@ def read_tile(data: bytes, bands: Sequence[int]) -> tuple[Floats, list[Floats]]:
             raise BadData("the raster's pixels are in a file outside the database", hint="Load it without -R.")
         stored = np.frombuffer(data, _PIXEL_TYPES[flags & 15], 1 + width * height, at + 1)
         at += 1 + stored.nbytes
-        if band in bands:
+        if flags & _ALL_NODATA:
+            found[band] = np.full((height, width), np.nan)
+        elif band in bands:
             found[band] = _with_gaps(stored[1:], stored[0] if flags & _HAS_NODATA else None).reshape(height, width)
     return np.array([[scale_x, skew_y], [skew_x, scale_y], [x, y]]), [found[band] for band in bands]
 

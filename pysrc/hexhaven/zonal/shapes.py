@@ -40,13 +40,18 @@ class Target:
 
 
 def count_points(batch: Batch, target: Target, with_values: bool) -> Iterator[Totals]:
-    """Figures: `size`, how many; `valued`, how many have a value; and the values' `total`, `min` and `max`."""
-    for pieces in target.cut(batch.paths.centroids()):
+    """Figures: `size`, how many; `valued`, how many have a value; and the values' `total`, `min` and `max`.
+
+    The points of one row share its value, and its weight in `valued`.
+    """
+    points = batch.paths.centroids()
+    counts = np.bincount(points.rows)
+    for pieces in target.cut(points):
         figures = {"size": pieces.sizes}
         if with_values:
             values = batch.values[pieces.rows]
-            known = ~np.isnan(values)
-            figures |= {"valued": known * 1.0, "total": np.where(known, values, 0), "min": values, "max": values}
+            weights = ~np.isnan(values) / counts[pieces.rows]
+            figures |= {"valued": weights, "total": weights * np.nan_to_num(values), "min": values, "max": values}
         yield Totals(pieces.keys, batch.classes[pieces.rows], figures)
 
 

@@ -217,7 +217,7 @@ class _Layer:
             "SELECT coalesce(max(ST_Dimension(geom)), 2) AS dimension, count(value) > 0 OR count(*) = 0 AS valued"
             f" FROM {self.study.relation(self.view)}"
         )
-        return found
+        return found | {"valued": found["valued"] or any("value" in layer.options for layer in self.sources)}
 
     def means(self) -> str:
         """The mean by area. A layer of points gives a cell with none of them the nearest one's value."""

@@ -108,11 +108,7 @@ class _Feed:
             # A slope reads the pixels next to a cell's own.
             place, pixel = f"ST_ConvexHull({column})", f"ST_PixelWidth({column}) + ST_PixelHeight({column})"
             box = f"(SELECT ST_Expand({box}, 2 * coalesce(max({pixel}), 0)) FROM {source.rows} AND {place} && {box})"
-        # Longitudes may run past 180, and the box of a line that jumps across it spans the other side of the world.
-        return f"""({place} && {box}
-            OR {place} && ST_MakeEnvelope(180.0001, -90, 361, 90)
-            OR {place} && ST_MakeEnvelope(-361, -90, -180.0001, 90)
-            OR {place} && ST_MakeEnvelope(-90, -90, -90, 90) AND {place} && ST_MakeEnvelope(90, -90, 90, 90))"""
+        return cells.may_meet(place, box)
 
     def fingerprint(self, cells: "Cells", halo_m: float) -> list[str]:
         """Of the rows near the cells, and of what the last check of the layer noted. A job may run before the next."""

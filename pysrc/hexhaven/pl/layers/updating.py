@@ -101,4 +101,10 @@ def fingerprint(study: str, layer: Layer) -> dict[str, str]:
 
 def reading(study: str, layer: Layer) -> str:
     classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study, layer.role)
-    return db.digest(layer.options, sources.columns(layer.source), classes)
+    # Renaming an enum's label changes values and writes no row.
+    labels = db.rows(
+        "SELECT enumlabel FROM pg_attribute JOIN pg_enum ON enumtypid = atttypid"
+        " WHERE attrelid = to_regclass($1) ORDER BY attnum, enumsortorder",
+        layer.source,
+    )
+    return db.digest(layer.options, sources.columns(layer.source), labels, classes)

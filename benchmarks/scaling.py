@@ -1,8 +1,9 @@
 """A generated country, in which every figure is synthetic.
 
-HEXHAVEN_BENCH_CELLS sets its size. From 5,000,000 it is also set against one of a tenth of that.
+HEXHAVEN_BENCH_CELLS sets its least size. From 5,000,000 it is also set against one of a tenth of that.
 """
 
+import math
 import os
 import re
 import threading
@@ -15,15 +16,16 @@ import psycopg
 
 from benchmarks.harness import Bench, Row, timed
 
-CELL_KM2 = 0.0985  # at resolution 9, where the country lies
+CELLS_A_DISTRICT = 3900  # at resolution 9, at the least
 DISTRICT_DEGREES = 0.2
 
 # Everything is in proportion to the area: a road for 5 cells, a building for 5, a POI for 10, a shelter for 200.
+# The last row and column of districts lie beyond those, as a remote province would.
 SOURCES = """
     SELECT setseed(0);
-    CREATE TABLE districts AS SELECT concat(i, '_', j) AS code, geom
-    FROM ST_SquareGrid({step}, ST_MakeEnvelope(-40, 20, -40 + {side} - 1e-6, 20 + {side} - 1e-6, 4326))
-    WHERE ST_XMin(geom) > -40.1 AND ST_YMin(geom) > 19.9;
+    CREATE TABLE districts AS SELECT concat(i, '_', j) AS code,
+        ST_MakeEnvelope(-40 + i * {step}, 20 + j * {step}, -40 + (i + 1) * {step}, 20 + (j + 1) * {step}, 4326) AS geom
+    FROM generate_series(0, ({side} / {step})::integer) AS i, generate_series(0, ({side} / {step})::integer) AS j;
     CREATE FUNCTION scattered(n integer) RETURNS SETOF geometry(Point, 4326) LANGUAGE sql AS $$
         SELECT p FROM (
             SELECT ST_Point(-40 + {side} * random(), 20 + {side} * random(), 4326) AS p FROM generate_series(1, n)
@@ -73,7 +75,7 @@ CHECKSUM = "SELECT round(sum(road_km_per_km2 + slope_deg + river_km + school_km)
 FEATURES_S = "SELECT duration_s FROM hexhaven.run_steps WHERE step = 'features' ORDER BY run_id DESC LIMIT 1"
 EDIT = """
     UPDATE roads SET geom = ST_Translate(roads.geom, 0.001, 0) FROM districts
-    WHERE code = '-198_102' AND ST_Intersects(districts.geom, roads.geom)"""
+    WHERE code = '2_2' AND ST_Intersects(districts.geom, roads.geom)"""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def measured(url: str, statement: str) -> Cost:
 
 
 def generate(url: str, cells: int) -> None:
-    side = max(1, round((cells * CELL_KM2 / (111 * 102)) ** 0.5 / DISTRICT_DEGREES)) * DISTRICT_DEGREES
+    side = (math.ceil((cells / CELLS_A_DISTRICT) ** 0.5) - 1) * DISTRICT_DEGREES
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(SOURCES.format(cells=cells, side=round(side, 1), step=DISTRICT_DEGREES))
 
@@ -121,7 +123,7 @@ def _built(bench: Bench, cells: int) -> tuple[str, int, dict[str, Cost]]:
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    wanted = int(os.environ.get("HEXHAVEN_BENCH_CELLS", "200000"))
+    wanted = int(os.environ.get("HEXHAVEN_BENCH_CELLS", "190000"))
     url, cells, costs = _built(bench, wanted)
     size = f"{cells:,} synthetic cells"
     for stage, cost in costs.items():
@@ -143,7 +145,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
         whole, features = [], []
         for change in EDIT, f"{FORGET_FEATURES}; {FORGET_THE_REST}":
-            connection.execute(change)
+            assert connection.execute(change).rowcount != 0
             whole.append(timed(lambda: connection.execute("SELECT hex_refresh('country')"), repeats=1)[0])
             features += next(connection.execute(FEATURES_S))
         yield Row("Refresh after one district's roads change", size, "a full refresh", *whole, faster=20)

@@ -3,25 +3,25 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_RESOLUTION_SHIFT = 52
+RESOLUTION_SHIFT = 52
 _DIGIT_BITS = 3
 FINEST = 15
 
 
 def resolution_of(cells: NDArray[np.int64]) -> NDArray[np.int64]:
-    return (cells >> _RESOLUTION_SHIFT) & 15
+    return (cells >> RESOLUTION_SHIFT) & 15
 
 
 def parents(cells: NDArray[np.int64], resolution: int) -> NDArray[np.int64]:
     """Each cell's ancestor at `resolution`, which must be no finer than the cells."""
     unused_digits = (1 << _DIGIT_BITS * (FINEST - resolution)) - 1
-    return cells & ~(15 << _RESOLUTION_SHIFT) | resolution << _RESOLUTION_SHIFT | unused_digits
+    return cells & ~(15 << RESOLUTION_SHIFT) | resolution << RESOLUTION_SHIFT | unused_digits
 
 
 def span(cell: int, resolution: int) -> tuple[int, int]:
     """Bounds that hold the ids of the cell's descendants at `resolution`, and of no other cell there."""
-    levels = resolution - (cell >> _RESOLUTION_SHIFT & 15)
-    last = cell + (levels << _RESOLUTION_SHIFT)
+    levels = resolution - (cell >> RESOLUTION_SHIFT & 15)
+    last = cell + (levels << RESOLUTION_SHIFT)
     return last - ((1 << _DIGIT_BITS * levels) - 1 << _DIGIT_BITS * (FINEST - resolution)), last
 
 

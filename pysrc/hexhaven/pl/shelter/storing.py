@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hexhaven.cells import ancestor_means, parents, resolution_of, span
+from hexhaven.cells import RESOLUTION_SHIFT, ancestor_means, resolution_of, span
 from hexhaven.pl import db, features, tiles
 from hexhaven.pl.shelter import reading
 from hexhaven.pl.studies import Study
@@ -56,8 +56,9 @@ def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> di
 
     means = np.array([tile.mean if tile.scored else np.nan for tile in after.values()])
     above, means = ancestor_means(np.array(every), means, np.array([tile.scored for tile in after.values()], float))
-    ancestors = np.concatenate([above, *(parents(np.array(every), resolution) for resolution in range(coarsest))])
-    db.run(f"{delete} AND cell = ANY ($2::bigint[])", study.id, ancestors)
+    if before:
+        # An id's resolution is in its high bits, so every coarser cell has a lower id.
+        db.run(f"{delete} AND cell < $2", study.id, every[0] >> RESOLUTION_SHIFT << RESOLUTION_SHIFT)
     db.insert("hexhaven.scores", {"cell": above, "score": means} | study.lookup_keys())
     return {str(tile): scored for tile, scored in after.items()}
 

@@ -13,7 +13,7 @@ test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # The real clients that these tests drive.
-CLIENTS := chromium fonts-dejavu-core fonts-noto-cjk gdal-bin git odbc-postgresql poppler-utils python3-qgis qgis-providers unixodbc
+CLIENTS := chromium fonts-dejavu-core fonts-noto-cjk gdal-bin git iproute2 odbc-postgresql poppler-utils python3-qgis qgis-providers unixodbc
 
 test-slow: .venv/dev
 	pgext/system-packages.sh --only $(CLIENTS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 from torch_geometric.nn import VGAE as PlainVGAE
@@ -53,6 +53,8 @@ def test_the_written_out_gradient_equals_autograds(graph):
         layers[name].bias.data = network.weights[f"{name}_bias"].double()
     hidden = layers["hidden"](torch.tensor(x), spread.indices(), spread.values()).relu()
     mu, log_sd = (layers[name](hidden, spread.indices(), spread.values()) for name in ("mean", "log_sd"))
+    # Both cap log σ at 10. Past that, autograd gives no gradient, where ours goes on pulling it back.
+    assume(log_sd.max() < 10)
     plain = PlainVGAE(torch.nn.Identity())
     logits = plain.decoder(mu + noise * log_sd.exp(), torch.tensor(network.pairs.T).long(), sigmoid=False)
     linked, unlinked = logits.split(len(edges))

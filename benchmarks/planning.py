@@ -110,7 +110,7 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Ro
     reached = np.isfinite(by_cell_m)
     assert reached.mean() > 0.95
     np.testing.assert_allclose(np.array([found[cell] for cell in cells], float)[reached], by_cell_m[reached], atol=0.5)
-    yield Row("shelter_coverage, whole call", size, "pgRouting, search only", our_s, their_s, faster=2)
+    yield Row("shelter_coverage, whole call", size, "pgRouting, search only", our_s, their_s, faster=5)
 
 
 def _link_shelters(connection: psycopg.Connection, segments: space.Segments, shelters: Floats) -> Floats:

@@ -18,7 +18,9 @@ _TOLERANCE = 1e-3
 
 def import_classifier(connection: Connection, study: str, file: Path, names: list[str] | None, active: bool) -> int:
     if not all(map(find_spec, ("skl2onnx", "onnxruntime"))):
-        raise NotReady("converting a scikit-learn model needs more packages", hint='pip install "hexhaven[sklearn]"')
+        raise NotReady(
+            "converting a scikit-learn model needs more packages", hint="Run: pip install skl2onnx onnxruntime"
+        )
     classifier = _load(file)
     names = _columns(classifier, names)
     converted = _convert(classifier, _sample(connection, study, names))

@@ -36,7 +36,7 @@ def stage(
     try:
         from distributed import Client, KilledWorker, as_completed
     except ModuleNotFoundError:
-        raise NotReady("--scheduler needs Dask", hint="Run: pip install 'hexhaven[dask]'") from None
+        raise NotReady("--scheduler needs Dask", hint="Run: pip install distributed numba") from None
     # Workers read the study's views themselves, and those are its owner's code.
     [(is_owner,)] = connection.execute("SELECT session_user = hexhaven._owner(%s)", [study])
     if not is_owner:

@@ -18,6 +18,7 @@ CORES = min(len(os.sched_getaffinity(0)), 4)
 def _plain_vgae(x: np.ndarray, edges: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Z on the whole graph, Z without the held edges, and the seconds that an epoch took."""
     import torch
+    from torch_geometric import seed_everything
     from torch_geometric.nn import VGAE, GCNConv
     from torch_geometric.utils import from_scipy_sparse_matrix, negative_sampling
 
@@ -38,12 +39,15 @@ def _plain_vgae(x: np.ndarray, edges: np.ndarray, held: np.ndarray) -> tuple[np.
         index, weight = from_scipy_sparse_matrix(propagation(adjacency_of(pairs, len(x))))
         return torch.tensor(x, dtype=torch.float32), index, weight.float()
 
-    torch.manual_seed(0)
+    seed_everything(0)  # Its negative sampling draws from Python's generator too
     torch.set_num_threads(CORES)
-    model, shown = VGAE(Encoder(x.shape[1])), graph(edges[~held])
+    # Like ours, it stops on a twentieth of the edges that it is given, and never sees those that it is judged on.
+    given = edges[~held]
+    stopping = np.random.default_rng(1).random(len(given)) < 0.05
+    model, shown = VGAE(Encoder(x.shape[1])), graph(given[~stopping])
     optimiser = torch.optim.Adam(model.parameters(), Settings.learning_rate)
-    taught, checked = torch.tensor(edges[~held].T), torch.tensor(edges[held].T)
-    unlinked = negative_sampling(torch.tensor(edges.T), len(x), checked.shape[1])
+    taught, checked = torch.tensor(given[~stopping].T), torch.tensor(given[stopping].T)
+    unlinked = negative_sampling(torch.tensor(given.T), len(x), checked.shape[1])
     best_loss, best_epoch, start = np.inf, 0, time.perf_counter()
     for epoch in range(Settings.most_epochs):
         optimiser.zero_grad()
@@ -58,7 +62,7 @@ def _plain_vgae(x: np.ndarray, edges: np.ndarray, held: np.ndarray) -> tuple[np.
     seconds = (time.perf_counter() - start) / (epoch + 1)
     model.load_state_dict(best)
     with torch.no_grad():
-        return model.eval().encode(*graph(edges)).numpy(), model.encode(*shown).numpy(), seconds
+        return model.eval().encode(*graph(edges)).numpy(), model.encode(*graph(given)).numpy(), seconds
 
 
 def _plain_forests(examples: Examples, x: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -15,8 +15,8 @@ from scripts import shelter_data
 CORES = min(len(os.sched_getaffinity(0)), 4)
 
 
-def _plain_vgae(x: np.ndarray, edges: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Z on the whole graph, Z without the held edges, and the seconds that an epoch took."""
+def _plain_vgae(x: np.ndarray, edges: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, int]:
+    """Z on the whole graph, Z without the held edges, the seconds that an epoch took, and how many there were."""
     import torch
     from torch_geometric import seed_everything
     from torch_geometric.nn import VGAE, GCNConv
@@ -62,7 +62,7 @@ def _plain_vgae(x: np.ndarray, edges: np.ndarray, held: np.ndarray) -> tuple[np.
     seconds = (time.perf_counter() - start) / (epoch + 1)
     model.load_state_dict(best)
     with torch.no_grad():
-        return model.eval().encode(*graph(edges)).numpy(), model.encode(*graph(given)).numpy(), seconds
+        return model.eval().encode(*graph(edges)).numpy(), model.encode(*graph(given)).numpy(), seconds, epoch + 1
 
 
 def _plain_forests(examples: Examples, x: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -116,7 +116,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         values = examples.grid.columns([name for name in examples.grid.varying() if name in PAPER_FEATURES])
         x, edges = unit_scaled(values, range_of(values)), examples.grid.edges
         held = np.random.default_rng(0).random(len(edges)) < 0.05
-        z, z_shown, plain_epoch = _plain_vgae(x, edges, held)
+        z, z_shown, plain_epoch, epochs = _plain_vgae(x, edges, held)
         plain = _plain_forests(examples, x, unit_scaled(z, range_of(z)))
         connection.execute("CREATE TEMP TABLE plain (id bigint PRIMARY KEY, score real)")
         with connection.cursor().copy("COPY plain FROM STDIN") as copy:
@@ -136,7 +136,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     peer = f"plain script (average precision {precision[1]:.2f} to our {precision[0]:.2f})"
     yield Row("`shelter_train`, `vgae_rf`, in a new connection", size, peer, ours, theirs, faster=4)
 
-    seconds, fitted = timed(lambda: VGAE().fit(x, edges[~held]), repeats=1)
+    # When early stopping ends is a matter of chance, and link AUC follows it, so both get as many epochs.
+    as_long = VGAE(most_epochs=epochs, patience=epochs, tolerance=0)
+    seconds, fitted = timed(lambda: as_long.fit(x, edges[~held]), repeats=1)
     shown = latent_means(fitted.weights_, x, adjacency_of(edges[~held], len(x)))
     auc = [_link_auc(latent, edges[held]) for latent in (shown, z_shown)]
     assert auc[0] > auc[1] - 0.01, auc

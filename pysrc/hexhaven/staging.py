@@ -1,19 +1,30 @@
-"""Staging a large study's tiles from the client, on connections of their own."""
+"""Doing a large study's tasks from the client, on connections of their own."""
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import psycopg
-from psycopg.errors import SerializationFailure, UniqueViolation
+from psycopg.errors import LockNotAvailable, SerializationFailure, UniqueViolation
 
-from hexhaven.jobs import Workers
+_CANCEL_INTERVAL_S = 0.05
 
-Tile = tuple[Any, ...]  # a row of hexhaven._outstanding_tiles
 
-_CANCEL_INTERVAL_S = 0.1
+class Task(NamedTuple):
+    step: str
+    tile: int
+    details: str
+
+
+class Pending(Protocol):
+    """A future, of a thread or of Dask."""
+
+    def done(self) -> bool: ...
+
+    def result(self) -> Any: ...
 
 
 def open_connection(url: str) -> psycopg.Connection:
@@ -25,32 +36,38 @@ def open_connection(url: str) -> psycopg.Connection:
 
 @contextmanager
 def snapshot(connection: psycopg.Connection) -> Iterator[None]:
-    """One tile's transaction. If another build gets there first it is dropped, since the refresh makes up any lack."""
+    """One task's transaction. If another is in its way it is dropped, since the last call makes up any lack."""
     connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-    with suppress(UniqueViolation, SerializationFailure), connection.transaction():
+    with suppress(UniqueViolation, SerializationFailure, LockNotAvailable), connection.transaction():
+        # Less than it takes to find a deadlock, whose victim could be the refresh.
+        connection.execute("SET LOCAL lock_timeout = '200ms'")
         yield
 
 
-def stage(url: str, study: str, tiles: Sequence[Tile], workers: Workers) -> None:
-    """With a connection for each of the workers' threads."""
+@contextmanager
+def on_connections(url: str, study: str, tasks: Sequence[Task], count: int) -> Iterator[Sequence[Pending]]:
+    """Work on the tasks, in order, until the block ends."""
     idle: SimpleQueue[psycopg.Connection] = SimpleQueue()
 
-    def work(tile: Tile) -> None:
+    def work(task: Task) -> None:
         connection = idle.get()
         try:
             with snapshot(connection):
-                connection.execute("SELECT hexhaven._stage_tile(%s, %s, %s, %s)", [study, *tile])
+                connection.execute("SELECT hexhaven._do_task(%s, %s, %s, %s)", [study, *task])
         finally:
             idle.put(connection)
 
     with ExitStack() as stack:
-        connections = [stack.enter_context(open_connection(url)) for _ in range(workers.threads)]
+        connections = [stack.enter_context(open_connection(url)) for _ in range(count)]
         for connection in connections:
             idle.put(connection)
+        pool = ThreadPoolExecutor(count)
+        futures = [pool.submit(work, task) for task in tasks]
         try:
-            workers.map("tiles", work, tiles)
+            yield futures
         finally:
-            while idle.qsize() < len(connections):
+            pool.shutdown(wait=False, cancel_futures=True)
+            while not all(future.done() for future in futures):
                 for connection in connections:
                     connection.cancel_safe()
                 time.sleep(_CANCEL_INTERVAL_S)

@@ -1,21 +1,21 @@
--- What the jobs of "hexhaven refresh --jobs" call, ahead of hex_refresh.
+-- What the jobs of "hexhaven refresh --jobs" call, ahead of hex_refresh or beside it.
 
--- The tiles that may have work. A small study has none.
-CREATE OR REPLACE FUNCTION hexhaven._outstanding_tiles(study text)
-RETURNS TABLE (tile bigint, roles text[], stored text) LANGUAGE plpython3u SET jit = off AS $$
-    from hexhaven.pl import features
-    return features.outstanding(study)
+-- A small study has no tasks.
+CREATE OR REPLACE FUNCTION hexhaven._refresh_tasks(study text)
+RETURNS TABLE (step text, tile bigint, details text) LANGUAGE plpython3u SET jit = off AS $$
+    from hexhaven.pl import tasks
+    return tasks.of_refresh(study)
 $$;
 
-CREATE OR REPLACE FUNCTION hexhaven._stage_tile(study text, tile bigint, roles text[], stored text)
+CREATE OR REPLACE FUNCTION hexhaven._do_task(study text, step text, tile bigint, details text)
 RETURNS boolean LANGUAGE plpython3u SET jit = off AS $$
-    from hexhaven.pl.features import tiling
-    return tiling.stage(study, tile, roles, stored)
+    from hexhaven.pl import tasks
+    return tasks.do(study, step, tile, details)
 $$;
 
--- The same for a Dask worker, which runs the kernels itself. Returns the calls that `answers` still lacks.
-CREATE OR REPLACE FUNCTION hexhaven._relay_tile(study text, tile bigint, roles text[], stored text, answers text)
+-- A tile's features for a Dask worker, which runs the kernels itself. Returns the calls that `answers` still lacks.
+CREATE OR REPLACE FUNCTION hexhaven._relay_task(study text, tile bigint, details text, answers text)
 RETURNS text[] LANGUAGE plpython3u SET jit = off AS $$
-    from hexhaven.pl.features import tiling
-    return tiling.relay(study, tile, roles, stored, answers)
+    from hexhaven.pl import tasks
+    return tasks.relay(study, tile, details, answers)
 $$;

@@ -83,7 +83,7 @@ def test_workers_give_the_features_of_one_process_though_one_is_killed(own_db, n
 
     # The refresh waits for the study's lock, so whatever is staged by then is the workers' doing.
     own_db.execute("SET hexhaven.tile_depth = 2")
-    tiles = len(own_db.rows("SELECT tile FROM hexhaven._outstanding_tiles('s')"))
+    tiles = len(own_db.rows("SELECT tile FROM hexhaven._refresh_tasks('s')"))
     with own_db.transaction():
         own_db.execute("SELECT FROM hexhaven._studies FOR NO KEY UPDATE")
         url = f"{own_db.url}&password={PASSWORD}"

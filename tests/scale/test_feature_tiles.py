@@ -93,8 +93,8 @@ def test_staged_tiles_are_hidden_then_used_unless_their_inputs_have_changed(own_
     own_db.execute("SET hexhaven.tile_depth = 1; SELECT hex_refresh('s')")
     before = own_db.rows("SELECT * FROM s.features ORDER BY id")
     own_db.execute("UPDATE roads SET geom = ST_Translate(geom, 0.001, 0)")
-    stage = "SELECT count(*) FILTER (WHERE hexhaven._stage_tile('s', tile, roles, stored)) FROM ({}) AS t"
-    outstanding = "SELECT * FROM hexhaven._outstanding_tiles('s')"
+    stage = "SELECT count(*) FILTER (WHERE hexhaven._do_task('s', step, tile, details)) FROM ({}) AS t"
+    outstanding = "SELECT * FROM hexhaven._refresh_tasks('s')"
     assert "REPEATABLE READ" in own_db.error(stage.format(outstanding)).message_hint
     own_db.execute("SET default_transaction_isolation = 'repeatable read'")
     every = len(own_db.rows(outstanding))
@@ -114,7 +114,7 @@ def test_a_tile_staged_before_a_shared_stretch_is_found_is_made_again(own_db):
     own_db.execute(
         "INSERT INTO roads SELECT 0, class, ST_AddPoint(geom, ST_Point(121.5, 25.1, 4326)) FROM roads WHERE n = 100"
     )
-    own_db.execute("SELECT hexhaven._stage_tile('s', tile, roles, stored) FROM hexhaven._outstanding_tiles('s')")
+    own_db.execute("SELECT hexhaven._do_task('s', step, tile, details) FROM hexhaven._refresh_tasks('s')")
     assert refreshed_tiles(own_db, "line") > 0
     assert_live(own_db)
 
@@ -126,7 +126,6 @@ def test_an_analysts_jobs_give_the_features_of_one_connection(own_db, cli):
         make_study(own_db)
     url = f"{own_db.url}&options=-c%20role%3D{role}%20-c%20hexhaven.tile_depth%3D2"
     done = cli("refresh", "s", "--jobs", 2, db=url)
-    assert "tiles" in done.stderr
     assert "features" in done.stdout
     assert_live(own_db)
     assert cli("refresh", "s", "--jobs", 2, db=url).stdout == "Nothing has changed.\n"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from hexhaven.cli.refreshing import refresh
+from hexhaven.cli.refreshing import Crew
 from hexhaven.cli.session import Session
 from hexhaven.errors import BadData, NotReady
 from hexhaven.ingest import summary
@@ -21,20 +21,12 @@ class Outcome:
     why_unscored: str | None
 
 
-def run(
-    session: Session,
-    study_file: StudyFile,
-    method: str | None,
-    seed: int,
-    replace: bool,
-    jobs: int,
-    scheduler: str | None,
-) -> Outcome:
-    study, execute = study_file.name, session.connection.execute
+def run(crew: Crew, study_file: StudyFile, method: str | None, seed: int, replace: bool) -> Outcome:
+    study, session, execute = study_file.name, crew.session, crew.session.connection.execute
     loaded = load_study(session, study_file, replace=replace)
     for event in study_file.events:
         load_event(session, study_file, event)
-    refresh(session, study, jobs, scheduler)
+    crew.refresh(study)
     why_unscored = _score(session, study, {layer.role for layer in loaded.layers}, method, seed)
     # All training comes first, because a model that one event's reports make active serves the others too.
     for event, spec in study_file.events.items():

@@ -1,24 +1,64 @@
-"""Refreshing a study, with its tiles spread over several connections or machines first."""
+"""Calls that store a large study's results, with their tiles shared among connections or machines."""
+
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from typing import Any, LiteralString
 
 from hexhaven import staging
 from hexhaven.cli.session import Session
 from hexhaven.ingest import access
-from hexhaven.jobs import Workers
+from hexhaven.staging import Pending, Task
+
+# A call that works beside its jobs holds a lock for each task, and the server has room for only so many.
+_MOST_TASKS_BESIDE = 2000
+_POLL_S = 0.02
 
 
-def refresh(session: Session, study: str, jobs: int, scheduler: str | None) -> list[str]:
-    """The steps that had work to do. Tiles are kept as they finish, so a second call resumes an interrupted one."""
-    connection = session.connection
-    if tiles := connection.execute("SELECT * FROM hexhaven._outstanding_tiles(%s)", [study]).fetchall():
-        with session.step(f"Work out {len(tiles):,} tiles"):
-            if scheduler:
-                from hexhaven.workers.tiles import stage
+@dataclass(frozen=True)
+class Crew:
+    """Those who share the work. What they finish is kept, so a second call resumes an interrupted one."""
 
-                stage(scheduler, connection, study, tiles, session.progress)
-            else:
-                staging.stage(session.url, study, tiles, Workers(min(jobs, len(tiles)), session.progress))
-    with session.step("Build features"), connection.transaction():
-        # hex_refresh alone would back off from a scheduled one, and the caller needs its results.
-        access.lock(connection, study)
-        [(steps,)] = connection.execute("SELECT hex_refresh(%s)", [study])
-    return list(steps)
+    session: Session
+    jobs: int = 1
+    scheduler: str | None = None
+
+    def refresh(self, study: str) -> list[str]:
+        """The steps that had work to do."""
+        with self.session.step("Build features"):
+            tasks = self._tasks("SELECT * FROM hexhaven._refresh_tasks(%s)", study)
+            return list(self._finish(tasks, "SELECT hex_refresh(%s)", study))
+
+    def _tasks(self, query: LiteralString, *arguments: Any) -> list[Task]:
+        return [Task(*row) for row in self.session.connection.execute(query, arguments)]
+
+    def _finish(self, tasks: list[Task], call: LiteralString, study: str, *arguments: Any) -> Any:
+        """The call stores each tile, and works out those that no task has. Of several jobs, it is one."""
+        connection = self.session.connection
+        beside = self.jobs > 1 and not self.scheduler and 0 < len(tasks) <= _MOST_TASKS_BESIDE
+        if tasks and not beside:
+            with self._working(study, tasks, self.jobs) as pending:
+                self._wait(pending)
+        with connection.transaction(), ExitStack() as stack:
+            # hex_refresh alone would back off from a scheduled one, and the caller needs its results.
+            access.lock(connection, study)
+            if beside:
+                connection.execute("SET LOCAL hexhaven.beside_jobs = on")
+                stack.enter_context(self._working(study, tasks, self.jobs - 1))
+            [(result,)] = connection.execute(call, [study, *arguments])
+        return result
+
+    def _working(self, study: str, tasks: list[Task], jobs: int) -> AbstractContextManager[Sequence[Pending]]:
+        if not self.scheduler:
+            return staging.on_connections(self.session.url, study, tasks, min(jobs, len(tasks)))
+        from hexhaven.workers.tiles import on_workers
+
+        return on_workers(self.scheduler, self.session.connection, study, tasks)
+
+    def _wait(self, pending: Sequence[Pending]) -> None:
+        for done, each in enumerate(pending):
+            self.session.progress("tiles", done, len(pending))
+            while not each.done():
+                time.sleep(_POLL_S)
+            each.result()

@@ -34,13 +34,14 @@ def run(
 ) -> None:
     """Load a study, build its features, train, score, assess, plan and report. Only what changed is redone."""
     from hexhaven.cli import pipeline, summary
+    from hexhaven.cli.refreshing import Crew
     from hexhaven.cli.session import connect
     from hexhaven.ingest.study_file import read
 
     checked = read(study_file)
     check_report_options(output, report)
     with connect(db) as session:
-        outcome = pipeline.run(session, checked, method, seed, replace, jobs, scheduler)
+        outcome = pipeline.run(Crew(session, jobs, scheduler), checked, method, seed, replace)
         print("\n".join(summary.lines(session.connection, checked, outcome)))
         if report:
             end_with_report(session, checked.name, output)
@@ -54,11 +55,11 @@ def refresh(
     db: Database = None,
 ) -> None:
     """Bring a study's results up to date with its tables. An interrupted build of a large study resumes."""
-    from hexhaven.cli import refreshing
+    from hexhaven.cli.refreshing import Crew
     from hexhaven.cli.session import connect
 
     with connect(db) as session:
-        steps = refreshing.refresh(session, study, jobs, scheduler)
+        steps = Crew(session, jobs, scheduler).refresh(study)
     print(f"Refreshed: {', '.join(steps)}." if steps else "Nothing has changed.")
 
 

@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
@@ -12,8 +13,8 @@ from psycopg.conninfo import make_conninfo
 
 from hexhaven import staging
 from hexhaven.errors import NotAllowed, NotReady
-from hexhaven.model import Progress
 from hexhaven.server import extension
+from hexhaven.staging import Pending, Task
 from hexhaven.workers import twin
 
 # A task opens a connection, whose start costs about as much as one tile.
@@ -29,28 +30,24 @@ def without_secrets(connection: psycopg.Connection) -> str:
     return make_conninfo(**{key: given[key] for key in given.keys() - secret - {"passfile"}})
 
 
-def stage(
-    address: str, connection: psycopg.Connection, study: str, tiles: Sequence[staging.Tile], progress: Progress
-) -> None:
+@contextmanager
+def on_workers(
+    address: str, connection: psycopg.Connection, study: str, tasks: Sequence[Task]
+) -> Iterator[Sequence[Pending]]:
     """Dask deals out the tasks, and gives those of a lost worker to another."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, KilledWorker
     except ModuleNotFoundError:
         raise NotReady("--scheduler needs Dask", hint="Run: pip install distributed numba") from None
     # Workers read the study's views themselves, and those are its owner's code.
     [(is_owner,)] = connection.execute("SELECT session_user = hexhaven._owner(%s)", [study])
     if not is_owner:
         raise NotAllowed(f'workers must log in as the owner of study "{study}"', hint="Name that role in --db.")
-    size, url = min(_MOST_TILES_A_TASK, math.ceil(len(tiles) / _FEWEST_TASKS)), without_secrets(connection)
+    size, url = min(_MOST_TILES_A_TASK, math.ceil(len(tasks) / _FEWEST_TASKS)), without_secrets(connection)
     with Client(address, timeout=_WAIT_S, set_as_default=False) as client:
         try:
             client.wait_for_workers(1, timeout=_WAIT_S)
-            tasks = [
-                client.submit(work, url, study, tiles[n : n + size], pure=False) for n in range(0, len(tiles), size)
-            ]
-            for done, task in enumerate(as_completed(tasks, loop=client.loop), 1):
-                task.result()
-                progress("tasks", done, len(tasks))
+            yield [client.submit(work, url, study, tasks[n : n + size], pure=False) for n in range(0, len(tasks), size)]
         except (TimeoutError, KilledWorker) as error:
             raise NotReady(
                 f"the scheduler at {address} has no worker that can do the work",
@@ -59,21 +56,21 @@ def stage(
             ) from None
 
 
-def work(url: str, study: str, tiles: Sequence[staging.Tile]) -> None:
+def work(url: str, study: str, tasks: Sequence[Task]) -> None:
     """The server names the kernel calls that a tile needs, and stages it once it has all their figures."""
     sys.modules.setdefault("plpy", twin)
     from hexhaven.pl.zonal import distances, rasters, relay, vectors  # noqa: F401 (these register their kernels)
 
     with staging.open_connection(url) as connection, twin.using(connection):
         extension.require(connection)
-        for tile in tiles:
+        for task in tasks:
             answers: dict[str, Any] = {}
             with staging.snapshot(connection):
-                while calls := _offer(connection, study, tile, answers):
+                while calls := _offer(connection, study, task, answers):
                     answers |= {call: relay.answer(call) for call in calls}
 
 
-def _offer(connection: psycopg.Connection, study: str, tile: staging.Tile, answers: dict[str, Any]) -> list[str]:
-    query = "SELECT hexhaven._relay_tile(%s, %s, %s, %s, %s)"
-    [(calls,)] = connection.execute(query, [study, *tile, orjson.dumps(answers).decode()])
+def _offer(connection: psycopg.Connection, study: str, task: Task, answers: dict[str, Any]) -> list[str]:
+    query = "SELECT hexhaven._relay_task(%s, %s, %s, %s)"
+    [(calls,)] = connection.execute(query, [study, task.tile, task.details, orjson.dumps(answers).decode()])
     return list(calls)

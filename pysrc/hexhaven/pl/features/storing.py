@@ -1,69 +1,12 @@
 """`features_live`, and keeping its stored copy up to date."""
 
-from dataclasses import dataclass
+from collections import Counter
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hexhaven.errors import NotReady
-from hexhaven.pl import db, layers, studies, tiles
-from hexhaven.pl.features import definitions, population, tiling
+from hexhaven.pl import db, layers, tiles
+from hexhaven.pl.features import definitions, population, stored, tiling
 from hexhaven.pl.features.definitions import Group
-from hexhaven.pl.layers import sources
+from hexhaven.pl.features.stored import Digests, Record
 from hexhaven.pl.studies import Study
-
-_CELLS_AT_ONCE = 200_000
-
-
-@dataclass(frozen=True)
-class _Stored:
-    names: list[str]
-    inputs: dict[str, str]
-    tiles: dict[str, dict[str, str]]
-    fingerprint: str
-    rows: str
-
-
-def _stored(study: Study) -> _Stored | None:
-    found = db.row(
-        "SELECT names, inputs, tiles, fingerprint, rows FROM hexhaven._features WHERE study = $1", study.name
-    )
-    return None if found is None else _Stored(**found | {key: db.from_json(found[key]) for key in ("inputs", "tiles")})
-
-
-def _ready(study: Study) -> _Stored:
-    if (stored := _stored(study)) is None:
-        raise NotReady(
-            f'study "{study.name}" has no features yet', hint=f"Run SELECT hex_refresh({db.literal(study.name)})."
-        )
-    return stored
-
-
-def fingerprint(study: Study) -> str:
-    """Changes exactly when the stored features do."""
-    return _ready(study).fingerprint
-
-
-def tile_fingerprints(study: Study) -> dict[int, str]:
-    """The same for each tile, if the features were stored by tile."""
-    return {int(tile): digests["values"] for tile, digests in _ready(study).tiles.items()}
-
-
-def matrix(
-    study: Study, only: NDArray[np.int64] | None = None
-) -> tuple[NDArray[np.int64], list[str], NDArray[np.float64]]:
-    """The sorted cells, the names of the features, and their values with NaN for NULL. `only` chooses cells."""
-    names, features = _ready(study).names, study.relation("features")
-    rows = f"{features} WHERE " + ("true" if only is None else f"id = ANY ('{db.array_text(only)}'::bigint[])")
-    columns = {"id": "bigint"} | dict.fromkeys(names, "float8")
-    ids = np.empty(db.value(f"SELECT count(*) FROM {rows}"), np.int64)
-    values = np.empty((len(ids), len(names)))
-    for start in range(0, len(ids), _CELLS_AT_ONCE):
-        after = ids[start - 1] if start else 0
-        found = db.arrays(f"SELECT * FROM {rows} AND id > {after} ORDER BY id LIMIT {_CELLS_AT_ONCE}", columns=columns)
-        ids[start : start + _CELLS_AT_ONCE] = found.pop("id")
-        values[start : start + _CELLS_AT_ONCE] = np.column_stack(list(found.values()))
-    return ids, names, values
 
 
 def define(study: Study) -> list[Group]:
@@ -119,38 +62,22 @@ def _inputs(study: Study, groups: list[Group]) -> dict[str, str]:
     return {g.name: db.digest(g, common, [layer for layer in known if layer.role == g.role]) for g in groups}
 
 
-def _rows(study: Study) -> str:
-    return " ".join(sources.fingerprint(study.relation(name)) for name in ("features", "cell_population"))
-
-
-def _intact(study: Study) -> _Stored:
-    """What is stored; nothing if someone has edited the stored rows since."""
-    stored = _stored(study)
-    return stored if stored is not None and stored.rows == _rows(study) else _Stored([], {}, {}, "", "")
-
-
 def stale(study: Study) -> bool:
     """Whether a refresh would recompute anything, leaving aside what `layers.stale` sees. This only reads."""
-    return _intact(study).inputs != _inputs(study, definitions.groups(study))
+    return stored.intact(study).inputs != _inputs(study, definitions.groups(study))
 
 
-@studies.as_owner
-def outstanding(study: Study) -> list[db.Row]:
-    """Each `tile` that jobs could stage, with the `roles` that have changed and its `stored` digests."""
-    every = tiles.of(study)
-    # New districts make a new grid, which no other connection sees until the refresh commits.
-    if not every or "districts" in (roles := layers.changed_roles(study)):
-        return []
-    groups, before = definitions.groups(study), _intact(study)
-    inputs = _inputs(study, groups)
-    due = {g.role for g in groups if g.rows and (g.role in roles or before.inputs.get(g.name) != inputs[g.name])}
-    wanted = sorted(due - {"population"})
-    return [{"tile": t, "roles": wanted, "stored": db.to_json(before.tiles.get(str(t), {}))} for t in every if wanted]
+def outstanding(study: Study, every: list[int]) -> dict[int, str]:
+    """The tiles that the next refresh may have to work out, each with what `tiling.stage` needs to know."""
+    groups, before = definitions.groups(study), stored.intact(study)
+    inputs, changed = _inputs(study, groups), layers.changed_roles(study)
+    due = {g.role for g in groups if g.rows and (g.role in changed or before.inputs.get(g.name) != inputs[g.name])}
+    return tiling.tasks(study, due, every, before.tiles)
 
 
 def refresh(study: Study) -> bool:
     """Recompute the groups whose inputs have changed, and write the rows that come out differently."""
-    groups, before = define(study), _intact(study)
+    groups, before = define(study), stored.intact(study)
     if before.inputs == (inputs := _inputs(study, groups)):
         return False
     due = [group for group in groups if before.inputs.get(group.name) != inputs[group.name]]
@@ -160,46 +87,59 @@ def refresh(study: Study) -> bool:
         db.run(f"DELETE FROM {features} AS f WHERE NOT EXISTS (SELECT FROM {cells} AS c WHERE c.id = f.id)")
         due[0] = definitions.people(study.relation("cell_population"))
     names = definitions.names_of(groups)
-    retired = [] if names == before.names else [n for n in _columns(study, "features_live") if n not in names]
-    if by_tile := _write_tiles(study, before, due, names, retired):
-        checksum = sum(int(digests["values"]) for digests in by_tile.values())
+    retired = None if names == before.names else [n for n in _columns(study, "features_live") if n not in names]
+    if every := tiles.of(study):
+        by_tile = _write_tiles(study, every, before, groups, due, retired)
+        totals: Counter[str] = Counter()
+        for digests in by_tile.values():
+            totals.update({key: int(digest) for key, digest in digests.items() if key.startswith("values")})
+        checksums = {key: str(total) for key, total in totals.items()}
     else:
-        _write(study, None, due, retired)
-        checksum = _checksum(study, names, None)
+        _write(study, None, due, retired or [])
+        by_tile, checksums = {}, _checksums(study, None, groups)
     db.run("DELETE FROM hexhaven._staged_features WHERE study = $1", study.name)
-    db.run("DELETE FROM hexhaven._features WHERE study = $1", study.name)
-    db.run(
-        "INSERT INTO hexhaven._features (study, names, inputs, tiles, rows, fingerprint)"
-        " VALUES ($1, $2, $3::jsonb, $4::jsonb, $5, $6)",
-        study.name, names, inputs, by_tile, _rows(study), db.digest(names, str(checksum)),
-    )  # fmt: skip
+    stored.keep(study, Record(names, inputs, by_tile, checksums))
     return True
 
 
 def _write_tiles(
-    study: Study, before: _Stored, due: list[Group], names: list[str], retired: list[str]
-) -> dict[str, dict[str, str]]:
-    """Returns each tile's digests: of each role's inputs, and of its `values`. A small study has no tiles."""
-    by_tile: dict[str, dict[str, str]] = {}
-    if every := tiles.of(study):
-        with tiling.building(study, {group.role for group in due}) as build:
-            for done, tile in enumerate(every):
-                db.progress("feature tiles", done, len(every))
-                was = before.tiles.get(str(tile), {})
-                redone, digests = build.groups(tile, was)
-                _write(study, tile, redone, retired)
-                same = was and not redone and names == before.names
-                digests["values"] = was["values"] if same else str(_checksum(study, names, tile))
-                by_tile[str(tile)] = {role: was[role] for role in build.known.intersection(was)} | digests
+    study: Study, every: list[int], before: Record, groups: list[Group], due: list[Group], retired: list[str] | None
+) -> dict[str, Digests]:
+    """`retired` is None if the features have the names that they had."""
+    by_tile = {str(tile): before.tiles.get(str(tile), {}) for tile in every}
+    people, same = "population" in {group.role for group in due}, retired is None and bool(before.checksums)
+    with tiling.building(study, {group.role for group in due}) as build:
+        near = build.changes(every, before.tiles)
+        for tile in tiles.shared(study, "feature", [tile for tile in every if near[tile] or people or not same]):
+            was = by_tile[str(tile)]
+            redone, digests = build.groups(tile, near[tile], was)
+            _write(study, tile, redone, retired or [])
+            if redone or not same:
+                was = {key: digest for key, digest in was.items() if key.removeprefix("near ") in build.known}
+                digests |= _checksums(study, tile, groups)
+            by_tile[str(tile)] = was | digests
     return by_tile
 
 
-def _checksum(study: Study, names: list[str], tile: int | None) -> int:
-    """Of the stored values. Those of the tiles add up to that of the study."""
-    hashed = {"features": ", ".join(["id", *map(db.ident, names)]), "cell_population": "id, district_id, population"}
-    # With a seed of 0, NULL and 0.0 would hash alike.
-    query = "SELECT coalesce(sum(hash_record_extended(ROW({}), 1)), 0) FROM {} AS s"
-    return sum(int(db.value(query.format(row, tiles.rows(study, table, tile)))) for table, row in hashed.items())
+def _checksums(study: Study, tile: int | None, groups: list[Group]) -> Digests:
+    """Of the stored values. Those of the tiles add up to those of the study."""
+
+    def hashed(names: list[str]) -> str:
+        # With a seed of 0, NULL and 0.0 would hash alike.
+        return f"coalesce(sum(hash_record_extended(ROW({', '.join(map(db.ident, ['id', *names]))}), 1)), 0)"
+
+    parts = {"values": groups} | {f"values {g.role}": [own for own in groups if own.role == g.role] for g in groups}
+    sums = db.value(
+        f"SELECT ARRAY[{', '.join(hashed(definitions.names_of(part)) for part in parts.values())}]::text[]"
+        f" FROM {tiles.rows(study, 'features', tile)} AS s"
+    )
+    people = db.value(
+        f"SELECT {hashed(['district_id', 'population'])} FROM {tiles.rows(study, 'cell_population', tile)} AS s"
+    )
+    return {
+        key: str(int(total) + int(people) * (key in ("values", "values population")))
+        for key, total in zip(parts, sums, strict=True)
+    }
 
 
 def _write(study: Study, tile: int | None, groups: list[Group], retired: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from hexhaven.pl import db, layers, tiles
@@ -35,7 +36,7 @@ def move_to(study: Study, tile: int) -> "Cells":
     return Cells.of(study.name, f"{tile:x}")
 
 
-def drop_views(roles: list[str]) -> None:
+def drop_views(roles: Collection[str]) -> None:
     for view in CELLS, "pg_temp.hexhaven_tile", *map(view_name, roles):
         if db.value("SELECT to_regclass($1)", view):
             db.run(f"DROP VIEW {view}")

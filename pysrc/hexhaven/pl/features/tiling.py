@@ -7,12 +7,13 @@ touches, an interrupted build resumes, and a staged tile whose inputs have chang
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from hexhaven import __version__
-from hexhaven.errors import InvalidArgument
-from hexhaven.pl import db, studies, tiles
+from hexhaven.pl import db, layers, tiles
 from hexhaven.pl.features import definitions, surroundings
 from hexhaven.pl.features.definitions import Feature, Group
+from hexhaven.pl.features.stored import Digests
 from hexhaven.pl.features.surroundings import Surroundings
 from hexhaven.pl.layers import sources
 from hexhaven.pl.studies import Study
@@ -34,15 +35,26 @@ class Build:
             role: [group for group in groups if group.role == role]
             for role in sorted(self.known.intersection(roles) - {"population"})
         }
+        self._halo_m = {role: max(group.halo_m for group in own) for role, own in self._groups.items()}
         self._near = {
-            role: Surroundings(study, role, max(group.halo_m for group in own))
+            role: Surroundings(study, role, self._halo_m[role])
             for role, own in self._groups.items()
             if any(group.rows for group in own)
         }
 
-    def groups(self, tile: int, stored: Mapping[str, str]) -> tuple[list[Group], dict[str, str]]:
-        """The groups to write for a tile whose roles have these digests stored, and their new digests."""
-        digests = self._changed(tile, stored)
+    def changes(self, every: list[int], stored: Mapping[str, Digests], *, ahead: bool = False) -> dict[int, Digests]:
+        """For each tile, the roles that may have changed near it since it was stored, with their new sketches."""
+        found: dict[int, Digests] = {tile: {} for tile in every}
+        for role, groups in self._groups.items():
+            rest = db.digest(self._common, groups)
+            for tile, sketch in layers.sketches(self._study, role, self._halo_m[role], every, ahead=ahead).items():
+                if (digest := db.digest(rest, sketch)) != stored.get(str(tile), {}).get(f"near {role}"):
+                    found[tile][role] = digest
+        return found
+
+    def groups(self, tile: int, changes: Digests, stored: Digests) -> tuple[list[Group], Digests]:
+        """The groups to write for a tile that has these digests stored, and the new ones."""
+        digests = self._changed(tile, {role: stored.get(role) for role in changes})
         staged = self._staged(tile)
         groups = [
             self._from_stage(tile, group, digest) if digest in staged else group
@@ -51,10 +63,10 @@ class Build:
         ]
         # A district's census is shared between its tiles, so people are counted for the whole study beforehand.
         people = definitions.people(f"{tiles.rows(self._study, 'cell_population', tile)} AS p")
-        return [people] * self._people + groups, digests
+        return [people] * self._people + groups, digests | {f"near {role}": sketch for role, sketch in changes.items()}
 
-    def unstaged(self, tile: int, stored: Mapping[str, str]) -> dict[str, str]:
-        """The digest of each role that `groups` would have to work out."""
+    def unstaged(self, tile: int, stored: Mapping[str, str | None]) -> Digests:
+        """Of these roles, the digest of each that `groups` would have to work out."""
         staged = self._staged(tile)
         return {role: digest for role, digest in self._changed(tile, stored).items() if digest not in staged}
 
@@ -76,11 +88,13 @@ class Build:
                 )
         return any(role in self._near for role in due)
 
-    def _changed(self, tile: int, stored: Mapping[str, str]) -> dict[str, str]:
+    def _changed(self, tile: int, stored: Mapping[str, str | None]) -> Digests:
+        if not stored:
+            return {}
         cells = surroundings.move_to(self._study, tile)
-        near = {role: rows.move_to(cells) for role, rows in self._near.items()}
-        digests = {role: db.digest(self._common, groups, near.get(role)) for role, groups in self._groups.items()}
-        return {role: digest for role, digest in digests.items() if digest != stored.get(role)}
+        near = {role: rows.move_to(cells) for role, rows in self._near.items() if role in stored}
+        digests = {role: db.digest(self._common, self._groups[role], near.get(role)) for role in stored}
+        return {role: digest for role, digest in digests.items() if digest != stored[role]}
 
     def _staged(self, tile: int) -> set[str]:
         query = "SELECT inputs FROM hexhaven._staged_features WHERE study = $1 AND tile = $2"
@@ -103,25 +117,44 @@ class Build:
 @contextmanager
 def building(study: Study, roles: Collection[str]) -> Iterator[Build]:
     yield Build(study, roles)
-    surroundings.drop_views(list(roles))
+    surroundings.drop_views(roles)
 
 
-@studies.as_owner
-def stage(study: Study, tile: int, roles: list[str], stored: str) -> bool:
-    """One job's work on one tile. It changes nothing that a reader sees."""
-    _require_one_snapshot()
-    with building(study, roles) as build:
-        return build.stage(tile, build.unstaged(tile, db.from_json(stored)))
+def tasks(study: Study, roles: Collection[str], every: list[int], stored: Mapping[str, Digests]) -> dict[int, str]:
+    """The tiles that these roles may have changed, with the JSON that `stage` takes."""
+    common = {"roles": sorted(set(roles) - {"population"}), "run": db.value("SELECT gen_random_uuid()::text")}
+    return {
+        tile: db.to_json(common | {"stored": {role: stored.get(str(tile), {}).get(role) for role in changed}})
+        for tile, changed in Build(study, common["roles"]).changes(every, stored, ahead=True).items()
+        if changed
+    }
 
 
-@studies.as_owner
-def relay(study: Study, tile: int, roles: list[str], stored: str, answers: str) -> list[str]:
+@lru_cache(maxsize=1)
+def _build(study: Study, _run: str, *roles: str) -> Build:
+    """Making one reads whole layers, so a job keeps it. If it is outdated so are its digests, and nothing uses them."""
+    return Build(study, roles)
+
+
+def _due(study: Study, tile: int, task: str) -> tuple[Build, Digests]:
+    given = db.from_json(task)
+    build = _build(study, given["run"], *given["roles"])
+    return build, build.unstaged(tile, given["stored"])
+
+
+def stage(study: Study, tile: int, task: str) -> bool:
+    """One job's work on one tile. Says whether there was any."""
+    build, due = _due(study, tile, task)
+    staged = build.stage(tile, due)
+    surroundings.drop_views(build.known)
+    return staged
+
+
+def relay(study: Study, tile: int, task: str, answers: str) -> list[str]:
     """`stage`, with a worker's answers in place of the kernels. If some are lacking, it only lists those calls."""
     from hexhaven.pl.zonal.relay import answering
 
-    _require_one_snapshot()
-    build = Build(study, roles)  # Its views are left for the worker to read.
-    due = build.unstaged(tile, db.from_json(stored))
+    build, due = _due(study, tile, task)  # Its views are left for the worker to read.
     with answering(db.from_json(answers)) as unanswered, suppress(_Unanswered), db.savepoint():
         build.stage(tile, due)
         if unanswered:
@@ -131,10 +164,3 @@ def relay(study: Study, tile: int, roles: list[str], stored: str, answers: str) 
 
 class _Unanswered(Exception):
     """Undoes a tile that was staged without some of its figures."""
-
-
-def _require_one_snapshot() -> None:
-    if db.value("SHOW transaction_isolation").startswith("read"):
-        raise InvalidArgument(
-            "a tile and the digest of its inputs must be read from one snapshot", hint="Use REPEATABLE READ."
-        )

@@ -153,7 +153,7 @@ def store(study: Study, source: Source) -> bool:
         )
     if moved:
         grid.build(study)
-    cleaning.examine(study, source, reloaded=True)
+    cleaning.examine(study, source, None, reloaded=True)
     _list_issues(study, source)
     return bool(moved or changed)
 

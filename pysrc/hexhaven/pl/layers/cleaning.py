@@ -9,6 +9,7 @@ from hexhaven import roles
 from hexhaven.errors import BadData
 from hexhaven.pl import db, issues
 from hexhaven.pl.layers.sources import Column, Source
+from hexhaven.pl.layers.tracking import Area
 from hexhaven.pl.studies import Study
 
 # Where every fraction in a column of counts has the second form, its point may mark thousands.
@@ -70,14 +71,15 @@ def kept(source: Source, among: str = "true") -> str:
     return f"SELECT * FROM ({cleaned}) AS s WHERE geom IS NOT NULL"
 
 
-def examine(study: Study, source: Source, *, reloaded: bool) -> bool:
+def examine(study: Study, source: Source, edited: Area | None, *, reloaded: bool) -> bool:
     """List what cleaning does, and say whether it changed the table. That stays listed until it is `reloaded`."""
     layer = source.layer
     _examine_numbers(study, source)
-    db.run(f"CREATE TABLE {_FINDINGS} AS {_faults(source)} UNION ALL {_repeats(source)}")
+    rows = edited.narrowed(source) if edited else source
+    db.run(f"CREATE TABLE {_FINDINGS} AS {_faults(rows)} UNION ALL {_repeats(rows)}")
     found = issues.record(
         study, layer.role, "clean", f"SELECT source_row, action, reason, geom FROM {_FINDINGS} ORDER BY address",
-        source=source.name, keep=_in_place(source) and not reloaded,
+        source=source.name, keep=_in_place(source) and not reloaded, among=edited.holds("geom") if edited else "true",
     )  # fmt: skip
     if changes := bool(found) and _in_place(source):
         db.run(

@@ -34,8 +34,8 @@ def add(study: Study, role: str, source: str | None, options: str | None) -> Non
         updating.set_districts(study, layer)
     else:
         _check_home(study, layer)
-        updating.examine(study, catalog.save(study, layer), added=True)
-        updating.publish(study, [role])
+        updating.examine(study, catalog.save(study, layer), whole=True, added=True)
+        updating.publish(study, {role: None})
     features.define(study)
     _summarise(study, layer)
 
@@ -52,7 +52,7 @@ def remove(study: Study, role: str, source: str | None) -> None:
     gone = layers if source is None else _named(layers, source)
     for layer in gone:
         catalog.forget(study, layer)
-    updating.publish(study, [role])
+    updating.publish(study, {role: None})
     features.define(study)
     in_use = {layer.source for layer in catalog.of(study)}
     for layer in gone:

@@ -8,6 +8,7 @@ import numpy as np
 from hexhaven.pl import db, issues
 from hexhaven.pl.layers import cleaning
 from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.layers.tracking import Area
 from hexhaven.pl.studies import Study
 
 # The sources of the other roles are added up, or averaged, or have no count to get wrong.
@@ -30,12 +31,14 @@ def kept(source: Source, columns: str, among: str = "true") -> str:
     return query
 
 
-def find(study: Study, sources: list[Source]) -> None:
+def find(study: Study, sources: list[Source], edited: Area | None) -> None:
     """Note and list the overlaps among a role's sources. The oldest source keeps a record."""
     if (role := sources[0].layer.role) not in _COUNTED:
         return
+    placed, listed = (edited.holds(geom) if edited else "true" for geom in ("place", "geom"))
+    sources = _beside(sources, edited) if edited else sources
     for source in sources:
-        db.run("DELETE FROM hexhaven._overlaps WHERE layer_id = $1", source.layer.id)
+        db.run(f"DELETE FROM hexhaven._overlaps WHERE layer_id = $1 AND {placed}", source.layer.id)
     db.run(f"CREATE TABLE {_FOUND} (layer_id int, source_row text, place geometry, fields text, remainder geometry)")
     if role == "roads":
         _find_stretches(sources)
@@ -43,7 +46,8 @@ def find(study: Study, sources: list[Source]) -> None:
         for n, source in enumerate(sources[1:], 1):
             _find_records(source, sources[:n])
     db.run(
-        f"INSERT INTO hexhaven._overlaps SELECT DISTINCT $1, layer_id, place, fields, remainder FROM {_FOUND}",
+        "INSERT INTO hexhaven._overlaps"
+        f" SELECT DISTINCT $1, layer_id, place, fields, remainder FROM {_FOUND} WHERE {placed}",
         study.name,
     )
     twin = "runs along other roads all the way" if role == "roads" else "is in an earlier source of the layer too"
@@ -54,8 +58,20 @@ def find(study: Study, sources: list[Source]) -> None:
                     round(ST_Length(place::geography) - ST_Length(remainder::geography))) END, place
         FROM {_FOUND} WHERE layer_id = $1"""
     for source in sources:
-        issues.record(study, role, "overlaps", query, source.layer.id, source=source.name)
+        issues.record(study, role, "overlaps", query, source.layer.id, source=source.name, among=listed)
     db.run(f"DROP TABLE {_FOUND}")
+
+
+def _beside(sources: list[Source], edited: Area) -> list[Source]:
+    """The rows in the area, and all that they can overlap."""
+    rows = " UNION ALL ".join(_rows(edited.narrowed(source)) for source in sources)
+    sides = db.arrays(
+        "SELECT ST_XMin(geom) AS w, ST_YMin(geom) AS s, ST_XMax(geom) AS e, ST_YMax(geom) AS n"
+        f" FROM ({rows}) AS s WHERE {edited.holds('geom')}",
+        columns=dict.fromkeys("wsen", "float8"),
+    )
+    wider = Area.around(np.column_stack(list(sides.values())).astype(np.float32))
+    return [wider.narrowed(source) for source in sources]
 
 
 def _fields(source: Source) -> str:

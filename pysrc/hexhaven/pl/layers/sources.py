@@ -1,5 +1,6 @@
 """Reading a table or view as a layer: its columns, its geometry and its coordinate system, as SQL."""
 
+import copy
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -85,6 +86,12 @@ class Source:
         names = [column.name for column in self.columns]
         self.rows = f"{layer.source} WHERE {expressions.condition(layer, 'where', names)}"
         self.usable = expressions.condition(layer, "usable", names)
+
+    def among(self, condition: str) -> "Source":
+        """The source with only some of its rows."""
+        fewer = copy.copy(self)
+        fewer.rows += f" AND {condition}"
+        return fewer
 
     @property
     def key(self) -> str:

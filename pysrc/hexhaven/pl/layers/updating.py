@@ -1,18 +1,19 @@
 """Bringing the districts, the views, the shelters and the list of issues in line with the sources."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from hexhaven.pl import db
-from hexhaven.pl.layers import boundary, catalog, cleaning, joining, placing, shelters, sources, views
+from hexhaven.pl.layers import boundary, catalog, cleaning, joining, placing, shelters, sources, tracking, views
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.layers.tracking import Area
 from hexhaven.pl.studies import Study
 
 
 def refresh(study: Study) -> bool:
     """Follow every source that has changed, or been swapped or made again."""
     for layer in catalog.of(study, "districts"):
-        if _changed(study, layer):
+        if has_changed(study, layer):
             set_districts(study, layer)
             return True
     return _follow(study)
@@ -23,8 +24,12 @@ def stale(study: Study) -> bool:
     return bool(changed_roles(study))
 
 
+def districts_changed(study: Study) -> bool:
+    return any(has_changed(study, layer) for layer in catalog.of(study, "districts"))
+
+
 def changed_roles(study: Study) -> set[str]:
-    return {layer.role for layer in catalog.of(study, "districts") + catalog.of(study) if _changed(study, layer)}
+    return {layer.role for layer in catalog.of(study, "districts") + catalog.of(study) if has_changed(study, layer)}
 
 
 def set_districts(study: Study, layer: Layer) -> None:
@@ -46,7 +51,7 @@ def keep_districts_source(study: Study, source: Source, seen: dict[str, str]) ->
     _remember(layer, seen, f"SELECT {placing.area(study)}")
 
 
-def _changed(study: Study, layer: Layer) -> bool:
+def has_changed(study: Study, layer: Layer) -> bool:
     if layer.role != "districts":
         return not views.reads(study, layer) or fingerprint(study.name, layer) != layer.fingerprint
     # The stored districts are enough to go on with, so their source may be dropped.
@@ -55,29 +60,41 @@ def _changed(study: Study, layer: Layer) -> bool:
 
 
 def _follow(study: Study, everything: bool = False) -> bool:
-    changed = [layer for layer in catalog.of(study) if everything or _changed(study, layer)]
-    for layer in changed:
-        examine(study, layer)
-    publish(study, {layer.role for layer in changed})
-    return bool(changed)
+    edited: dict[str, list[Area | None]] = {}
+    for layer in catalog.of(study):
+        if everything or has_changed(study, layer):
+            edited.setdefault(layer.role, []).append(examine(study, layer, whole=everything))
+    publish(study, {role: _joined(areas) for role, areas in edited.items()})
+    return bool(edited)
 
 
-def examine(study: Study, layer: Layer, *, added: bool = False) -> None:
-    """Check a source, clean it if it is ours, and note its issues and its coverage."""
+def _joined(areas: list[Area | None]) -> Area | None:
+    return Area.around(*(area.boxes for area in areas if area)) if all(areas) else None
+
+
+def examine(study: Study, layer: Layer, *, whole: bool, added: bool = False) -> Area | None:
+    """Check a source, clean it if it is ours, and note its issues and its coverage.
+
+    Returns the area to which the check of rows could be kept, if there is one.
+    """
     source, seen = Source(study.name, layer), fingerprint(study.name, layer)
     reloaded = added and seen["rows"] != (layer.fingerprint or {}).get("rows")
     with placing.transforming(source):
         placing.check(study, source)
-        if source.shape != "raster" and cleaning.examine(study, source, reloaded=reloaded):
+        area = tracking.follow(study, source, seen["reading"], afresh=whole)
+        if source.shape != "raster" and cleaning.examine(study, source, area, reloaded=reloaded):
             seen = fingerprint(study.name, layer)
+            area = _joined([area, tracking.follow(study, source, seen["reading"])])
         if source.shape == "table":
             joining.match(study, source)
         _remember(layer, seen, placing.coverage(study, source))
+    return area
 
 
-def publish(study: Study, roles: Collection[str]) -> None:
+def publish(study: Study, roles: Mapping[str, Area | None]) -> None:
+    """Each role comes with the area that holds its changes, if that is known."""
     for role in sorted(roles):
-        views.publish(study, role)
+        views.publish(study, role, roles[role])
     if shelters.INPUTS.intersection(roles):
         shelters.build(study)
 

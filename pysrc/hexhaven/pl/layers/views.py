@@ -8,6 +8,7 @@ from hexhaven.pl import db
 from hexhaven.pl.layers import catalog, joining, overlaps
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.layers.tracking import Area
 from hexhaven.pl.studies import Study
 
 _COLUMNS = {
@@ -18,7 +19,7 @@ _COLUMNS = {
 _DEPENDED_ON = "2BP01"
 
 
-def publish(study: Study, role: str) -> None:
+def publish(study: Study, role: str, edited: Area | None) -> None:
     """Make the role's view read its sources as they are now, or remove it if there are none."""
     name, layers = catalog.view_name(role), catalog.of(study, role)
     sources = [Source(study.name, layer) for layer in layers]
@@ -32,7 +33,7 @@ def publish(study: Study, role: str) -> None:
         _drop(study, name)
     if not sources:
         return
-    overlaps.find(study, sources)
+    overlaps.find(study, sources, edited)
     if not all(reads(study, layer) for layer in layers):
         db.run("UPDATE hexhaven._relations SET body = NULL WHERE study = $1 AND name = $2", study.name, name)
     body = "\nUNION ALL\n".join(reader(study, source)("true") for source in sources)

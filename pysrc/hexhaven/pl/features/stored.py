@@ -1,0 +1,94 @@
+"""The stored features, and the record of what they were made from."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hexhaven.errors import NotReady
+from hexhaven.pl import db
+from hexhaven.pl.layers import sources
+from hexhaven.pl.studies import Study
+
+_CELLS_AT_ONCE = 200_000
+
+# By key: ROLE for the digest of that role's inputs, "near ROLE" for their sketch, "values" for the checksum of all
+# the tile's features, and "values ROLE" for that of one role's.
+Digests = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row of `hexhaven._features`."""
+
+    names: list[str] = field(default_factory=list)
+    inputs: dict[str, str] = field(default_factory=dict)
+    tiles: dict[str, Digests] = field(default_factory=dict)
+    checksums: Digests = field(default_factory=dict)
+
+
+def intact(study: Study) -> Record:
+    """What is stored; nothing if someone has edited the stored rows since."""
+    query = "SELECT names, inputs, tiles, checksums FROM hexhaven._features WHERE study = $1 AND rows = $2"
+    if (found := db.row(query, study.name, _rows(study))) is None:
+        return Record()
+    return Record(found.pop("names"), *map(db.from_json, found.values()))
+
+
+def keep(study: Study, record: Record) -> None:
+    db.run("DELETE FROM hexhaven._features WHERE study = $1", study.name)
+    db.run(
+        "INSERT INTO hexhaven._features (study, names, inputs, tiles, checksums, rows, fingerprint)"
+        " VALUES ($1, $2, $3::jsonb, $4::jsonb, $5::jsonb, $6, $7)",
+        study.name, record.names, record.inputs, record.tiles, record.checksums, _rows(study),
+        db.digest(record.names, record.checksums["values"]),
+    )  # fmt: skip
+
+
+def _rows(study: Study) -> str:
+    return " ".join(sources.fingerprint(study.relation(name)) for name in ("features", "cell_population"))
+
+
+def _ready(study: Study, columns: str) -> db.Row:
+    if (found := db.row(f"SELECT {columns} FROM hexhaven._features WHERE study = $1", study.name)) is None:
+        raise NotReady(
+            f'study "{study.name}" has no features yet', hint=f"Run SELECT hex_refresh({db.literal(study.name)})."
+        )
+    return found
+
+
+def fingerprint(study: Study, roles: Collection[str] | None = None) -> str:
+    """Changes exactly when the stored features do, or those of some roles. "population" covers `cell_population`."""
+    found = _ready(study, "fingerprint, checksums")
+    return _of_roles(db.from_json(found["checksums"]), roles) or found["fingerprint"]
+
+
+def tile_fingerprints(study: Study, roles: Collection[str] | None = None) -> dict[int, str]:
+    """The same for each tile, if the features were stored by tile."""
+    by_tile = db.from_json(_ready(study, "tiles")["tiles"])
+    return {int(tile): _of_roles(digests, roles) or digests["values"] for tile, digests in by_tile.items()}
+
+
+def _of_roles(digests: Mapping[str, str], roles: Collection[str] | None) -> str | None:
+    """None if they were stored with no checksum for each role."""
+    if roles is None or "values population" not in digests:
+        return None
+    return db.digest({role: digests.get(f"values {role}") for role in sorted(roles)})
+
+
+def matrix(
+    study: Study, only: NDArray[np.int64] | None = None
+) -> tuple[NDArray[np.int64], list[str], NDArray[np.float64]]:
+    """The sorted cells, the names of the features, and their values with NaN for NULL. `only` chooses cells."""
+    names, features = _ready(study, "names")["names"], study.relation("features")
+    rows = f"{features} WHERE " + ("true" if only is None else f"id = ANY ('{db.array_text(only)}'::bigint[])")
+    columns = {"id": "bigint"} | dict.fromkeys(names, "float8")
+    ids = np.empty(db.value(f"SELECT count(*) FROM {rows}"), np.int64)
+    values = np.empty((len(ids), len(names)))
+    for start in range(0, len(ids), _CELLS_AT_ONCE):
+        after = ids[start - 1] if start else 0
+        found = db.arrays(f"SELECT * FROM {rows} AND id > {after} ORDER BY id LIMIT {_CELLS_AT_ONCE}", columns=columns)
+        ids[start : start + _CELLS_AT_ONCE] = found.pop("id")
+        values[start : start + _CELLS_AT_ONCE] = np.column_stack(list(found.values()))
+    return ids, names, values

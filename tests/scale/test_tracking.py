@@ -1,0 +1,92 @@
+"""After an edit, checking the rows near it gives what checking them all does."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hexhaven import boxes
+from tests.fixtures.tiles import assert_live, make_study
+
+FINDINGS = """
+    SELECT source, source_row, action, reason, step, geom::text FROM hexhaven.data_issues WHERE step <> 'streets'
+    UNION ALL SELECT NULL, NULL, NULL, fields, remainder::text, place::text FROM hexhaven._overlaps
+    ORDER BY 1, 2, 3, 4, 5, 6"""
+ORIGIN = "SELECT array_agg(origin ORDER BY layer_id) FROM hexhaven._tracks"
+EDITS = [
+    "UPDATE roads SET geom = ST_Translate(geom, 0.05, -0.02) WHERE n = {n}",
+    "UPDATE roads SET class = 'residential' WHERE n = {n}",
+    "DELETE FROM roads WHERE ctid = (SELECT min(ctid) FROM roads WHERE n = {n})",
+    "INSERT INTO roads SELECT * FROM roads WHERE n = {n}",
+    "INSERT INTO roads SELECT n, 'trunk', ST_AddPoint(geom, ST_Point(121.5, 25.1, 4326)) FROM roads WHERE n = {n}"
+    " AND ST_Dimension(geom) = 1",
+    "INSERT INTO lanes SELECT * FROM roads WHERE n = {n}",
+    "INSERT INTO roads SELECT n, class, ST_Buffer(geom, 0.001) FROM roads WHERE n = {n}",
+    "DELETE FROM lanes WHERE n <= {n}",
+]
+
+
+@pytest.fixture
+def tracked(db):
+    db.execute("SET LOCAL hexhaven.tile_depth = 2")
+    make_study(db, only="roads")
+    db.execute(
+        """
+        CREATE TABLE lanes AS SELECT n, class, ST_Transform(geom, 3826) AS geom FROM roads WHERE n = 200;
+        INSERT INTO roads VALUES (0, 'primary', NULL), (0, 'primary', 'SRID=4326;LINESTRING(-238.5 25.1, -238.4 25.1)');
+        SELECT hex_add_layer('s', 'roads', 'lanes'); SELECT hex_refresh('s')
+        """
+    )
+    return db
+
+
+def assert_as_if_checked_whole(db):
+    found = db.rows(FINDINGS)
+    with db.transaction(force_rollback=True):
+        db.execute("SELECT hex_add_layer('s', 'roads', 'roads'), hex_add_layer('s', 'roads', 'lanes')")
+        assert found == db.rows(FINDINGS)
+    assert_live(db)
+
+
+def test_random_edits_are_followed_with_no_check_of_the_whole_table(tracked):
+    chance, origin = random.Random(0), tracked.value(ORIGIN)
+    for _ in range(8):
+        for edit in chance.sample(EDITS, 3):
+            tracked.execute(edit.format(n=chance.randint(27, 32)))
+        tracked.execute("SELECT hex_refresh('s')")
+        assert_as_if_checked_whole(tracked)
+    assert tracked.value(ORIGIN) == origin
+    assert {"clean", "overlaps"} <= {row[4] for row in tracked.rows(FINDINGS)}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE roads SET class = 'footway' WHERE ST_XMin(geom) < -180",
+        "DELETE FROM roads WHERE geom IS NULL",
+        "CREATE TEMP TABLE copy AS TABLE roads; TRUNCATE roads; INSERT INTO roads SELECT * FROM copy WHERE n > 9",
+        "CREATE TABLE child () INHERITS (roads); INSERT INTO child SELECT * FROM roads WHERE n = 100",
+    ],
+)
+def test_an_edit_that_cannot_be_placed_has_every_row_checked(tracked, edit):
+    origin = tracked.value(ORIGIN)
+    tracked.execute(f"{edit}; SELECT hex_refresh('s')")
+    assert tracked.value(ORIGIN) != origin
+    assert_as_if_checked_whole(tracked)
+
+
+def test_jobs_are_given_only_the_tiles_near_an_edit(tracked):
+    tasks = "SELECT count(*) FROM hexhaven._refresh_tasks('s') WHERE step = 'feature'"
+    assert tracked.value(tasks) == 0
+    tracked.execute("UPDATE roads SET class = 'footway' WHERE n = 100")
+    assert 0 < tracked.value(tasks) < tracked.value("SELECT count(*) FROM hexhaven._features, jsonb_object_keys(tiles)")
+
+
+@given(st.lists(st.tuples(st.floats(-180, 179), st.floats(-90, 89), st.floats(0, 1)), max_size=60), st.integers(1, 9))
+def test_merged_boxes_hold_every_box(corners, most):
+    given = np.array([(x, y, x + size, y + size) for x, y, size in corners], np.float32).reshape(-1, 4)
+    merged = boxes.merged(given, most)
+    assert len(merged) <= most
+    assert all(((merged[:, :2] <= box[:2]) & (merged[:, 2:] >= box[2:])).all(axis=1).any() for box in given)

@@ -13,7 +13,7 @@ from scipy.interpolate import LinearNDInterpolator, RegularGridInterpolator
 
 from benchmarks.harness import Bench, Row, timed
 from hexhaven.quake.shaking import maps, shakemap
-from hexhaven.quake.shaking.estimate import shaking_at
+from hexhaven.quake.shaking.estimate import Field
 from hexhaven.quake.shaking.ground_motion import DEFAULT_VS30, GroundMotion
 from hexhaven.quake.shaking.origin import Origin
 
@@ -70,7 +70,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     places = _million(-90, 13.2, -87.8, 14.3)
     origin = Origin(longitude=-88.79, latitude=13.5, magnitude=7, depth_km=10)
     vs30 = np.random.default_rng(0).uniform(200, 900, 10**6)
-    ours, found = timed(lambda: shaking_at(*places, GroundMotion(origin), {}, {}, lambda: vs30))
+    ours, found = timed(lambda: Field(GroundMotion(origin), {}, {}).at(*places, lambda: vs30))
     assert np.isfinite(found.mmi).all()
     yield Row("Shaking from a model, on arrays", "a million synthetic sites with Vs30", "", ours, at_most=0.5)
 
@@ -86,7 +86,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     places, grids = _million(-118.8, 35.2, -116.7, 36.9), read.maps
     assert read.origin
-    ours, found = timed(lambda: shaking_at(*places, GroundMotion(read.origin), grids, dict.fromkeys(grids, "")))
+    ours, found = timed(lambda: Field(GroundMotion(read.origin), grids, {}).at(*places))
     grid, stack = grids["mmi"], np.stack([grids[measure].values for measure in ("pga", "pgv", "mmi")], -1)
     axes = grid.north - grid.step_y * np.arange(stack.shape[0]), grid.west + grid.step_x * np.arange(stack.shape[1])
     theirs, (expected, km) = timed(
@@ -98,9 +98,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     points = pd.read_csv(bench.data / "nepal/pga_points.csv").groupby(["lon", "lat"], as_index=False).mean().to_numpy()
     places, origin = _million(84, 27.6, 86, 28.2), Origin(longitude=84.73, latitude=28.23, magnitude=7.8, depth_km=8)
-    ours, found = timed(
-        lambda: shaking_at(*places, GroundMotion(origin), {"pga": maps.from_points(*points.T)}, {"pga": ""})
-    )
+    ours, found = timed(lambda: Field(GroundMotion(origin), {"pga": maps.from_points(*points.T)}, {}).at(*places))
     theirs, expected = timed(lambda: LinearNDInterpolator(points[:, :2], points[:, 2])(*places))
     # The two triangulate in different projections, so they cut some squares along the other diagonal.
     assert np.abs(found.pga_g / expected - 1).mean() < 0.02

@@ -52,7 +52,7 @@ def first_hour(grid, country):
     shaking = {"mmi": mmi[rows, columns]}
     region = Region(len(tiles), tile, people[rows, columns], np.ones(len(tile)), longitude, latitude, shaking)
     prior = curve.packaged().curve(country).prior(region)
-    found = updating.update(region, prior, updating.Reports.all_final(np.full(len(tiles), np.nan)))
+    found = updating.update(region.summary, prior, updating.Reports.all_final(np.full(len(tiles), np.nan)))
     return found.total, found.total_low, found.total_high
 
 

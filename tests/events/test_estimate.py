@@ -12,7 +12,7 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial import KDTree
 
 from hexhaven.quake.shaking import conversion, ground_motion, maps, rupture, shakemap
-from hexhaven.quake.shaking.estimate import shaking_at
+from hexhaven.quake.shaking.estimate import Field
 from hexhaven.quake.shaking.ground_motion import GroundMotion
 from hexhaven.quake.shaking.origin import Origin
 from tests.events import samples
@@ -22,8 +22,12 @@ EASTWARD = np.arange(10, 14, 0.005), np.full(800, 45.0)
 longitudes, latitudes = st.floats(-180, 180), st.floats(-90, 90)
 
 
+def field(origin=ORIGIN, **given):
+    return Field(GroundMotion(origin), given, dict.fromkeys(given, "a map"))
+
+
 def shaken(places=EASTWARD, origin=ORIGIN, **given):
-    return shaking_at(*places, GroundMotion(origin), given, dict.fromkeys(given, "a map"))
+    return field(origin, **given).at(*places)
 
 
 @given(longitudes, latitudes, longitudes, latitudes)
@@ -35,7 +39,7 @@ def test_distance_from_the_epicentre_is_the_great_circles(x, y, x0, y0):
 @given(longitudes, latitudes, st.floats(-2, 10), st.floats(-10, 800), st.sampled_from(list(ground_motion.MODELS)))
 def test_any_earthquake_gives_finite_shaking_anywhere(x, y, magnitude, depth_km, model):
     origin = Origin(longitude=x, latitude=y, magnitude=magnitude, depth_km=depth_km)
-    found = shaking_at(np.array([x, 0, 180]), np.array([y, 0, -90]), GroundMotion(origin, model), {}, {})
+    found = Field(GroundMotion(origin, model), {}, {}).at(np.array([x, 0, 180]), np.array([y, 0, -90]))
     assert (
         (found.mmi >= 1) & (found.mmi <= 10) & (found.mmi_sd > 0.6) & (found.pga_g < 20) & (found.pgv_cm_s >= 0)
     ).all()
@@ -56,12 +60,13 @@ def test_depth_size_and_mechanism_choose_the_model(changes, model):
 
 
 def test_a_model_falls_with_distance_and_rises_on_soft_ground():
-    found = shaken()
+    plain, sited = field(), field()
+    found = plain.at(*EASTWARD)
     assert (np.diff(found.pga_g) <= 0).all()
-    soft = shaking_at(*EASTWARD, GroundMotion(ORIGIN), {}, {}, lambda: np.where(np.arange(800) < 400, 200.0, np.nan))
+    soft = sited.at(*EASTWARD, lambda: np.where(np.arange(800) < 400, 200.0, np.nan))
     assert (soft.mmi[100:400] > found.mmi[100:400]).all()
     np.testing.assert_allclose(soft.mmi[400:], found.mmi[400:])
-    assert (found.basis, soft.basis) == ("BSSA14 from magnitude and place", "BSSA14 from magnitude, place and Vs30")
+    assert (plain.basis, sited.basis) == ("BSSA14 from magnitude and place", "BSSA14 from magnitude, place and Vs30")
 
 
 @pytest.mark.parametrize(
@@ -110,14 +115,14 @@ def test_a_grid_is_bilinear():
 
 
 def test_past_a_maps_edge_shaking_goes_on_falling_and_the_basis_says_so():
-    grid = shakemap.read(samples.grid_xml()).maps["mmi"]
-    found = shaken(mmi=grid)
+    mapped = field(mmi=shakemap.read(samples.grid_xml()).maps["mmi"])
+    found = mapped.at(*EASTWARD)
     edge = found.mapped.sum()
     assert found.epicentre_km[edge] == pytest.approx(41, abs=1)
     assert np.abs(np.diff(found.mmi)).max() < 0.1
     assert found.mmi[edge] > found.mmi[edge + 100] > found.mmi[-1] > 1
     assert found.mmi_sd[edge] > found.mmi_sd[edge - 1]
-    assert found.basis == "a map; beyond its edge (87% of cells), BSSA14 from magnitude and place, levelled to it"
+    assert mapped.basis == "a map; beyond its edge (87% of cells), BSSA14 from magnitude and place, levelled to it"
 
 
 def test_a_map_that_lies_above_the_model_lifts_it_beyond_the_edge():
@@ -152,11 +157,12 @@ def test_a_few_points_speak_only_for_their_surroundings(count):
 
 def test_missing_measures_are_converted_from_the_best_one_and_are_less_sure():
     given, near = shakemap.read(samples.grid_xml()).maps, (EASTWARD[0][:90], EASTWARD[1][:90])
-    direct, converted = shaken(near, mmi=given["mmi"]), shaken(near, pga=given["pga"], pgv=given["pgv"])
+    motions = field(pga=given["pga"], pgv=given["pgv"])
+    direct, converted = shaken(near, mmi=given["mmi"]), motions.at(*near)
     np.testing.assert_allclose(converted.mmi, conversion.mmi_from("pgv", converted.pgv_cm_s))
     np.testing.assert_allclose(direct.pga_g, converted.pga_g, rtol=0.01)
     assert (converted.mmi_sd > direct.mmi_sd).all()
-    assert converted.basis == "a map, as MMI by Worden et al. 2012"
+    assert motions.basis == "a map, as MMI by Worden et al. 2012"
 
 
 def _published(data):
@@ -182,7 +188,7 @@ def test_the_model_alone_misses_published_maps_by_no_more_than_it_says(data):
     for name, origin, country, grid in _published(data):
         longitude, latitude, mmi = grid.sample(20_000)
         felt = mmi >= min(4.5, mmi.max() - 1.5)
-        found = shaking_at(longitude[felt], latitude[felt], GroundMotion(origin, country=country), {}, {})
+        found = Field(GroundMotion(origin, country=country), {}, {}).at(longitude[felt], latitude[felt])
         bias, miss = np.mean(found.mmi - mmi[felt]), np.sqrt(np.mean((found.mmi - mmi[felt]) ** 2))
         print(f"{name}: bias {bias:+.2f}, root mean square {miss:.2f}, stated {found.mmi_sd.mean():.2f}")
         assert miss < found.mmi_sd.mean() < 1.2
@@ -196,7 +202,7 @@ def test_cropped_real_maps_are_carried_on_within_the_stated_uncertainty(data):
         longitude, latitude, mmi = replace(grid, values=np.where((km > 45) & (km < 150), grid.values, np.nan)).sample(
             5000
         )
-        found = shaking_at(longitude, latitude, GroundMotion(origin, country=country), {"mmi": cropped}, {"mmi": ""})
+        found = Field(GroundMotion(origin, country=country), {"mmi": cropped}, {"mmi": ""}).at(longitude, latitude)
         miss = np.sqrt(np.mean((found.mmi - mmi) ** 2))
         print(f"{name}: root mean square {miss:.2f}, stated {found.mmi_sd.mean():.2f}")
         assert miss < found.mmi_sd.mean()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr, ndtri
 
 from hexhaven.quake.impact import curve, updating
-from hexhaven.quake.impact.spreading import spread
+from hexhaven.quake.impact.spreading import parts_of, spread
 from hexhaven.quake.impact.updating import Reports, update
 
 CURVE = curve.Curve(9.0, 0.25, 0.9)
@@ -24,7 +24,7 @@ def reports(region, final=(), provisional=()):
 def before(country):
     region = country()
     prior = CURVE.prior(region)
-    return region, prior, update(region, prior, reports(region))
+    return region, prior, update(region.summary, prior, reports(region))
 
 
 def test_with_no_reports_the_estimate_is_the_curves(before):
@@ -35,7 +35,7 @@ def test_with_no_reports_the_estimate_is_the_curves(before):
 
 def test_a_final_report_sets_its_district_moves_neighbours_most_and_narrows_every_range(before):
     region, prior, blind = before
-    found = update(region, prior, reports(region, final={27: 2 * blind.hit[27]}))
+    found = update(region.summary, prior, reports(region, final={27: 2 * blind.hit[27]}))
     assert found.hit[27] == found.low[27] == found.high[27] == 2 * blind.hit[27]
 
     def probits(counts):
@@ -49,11 +49,11 @@ def test_a_final_report_sets_its_district_moves_neighbours_most_and_narrows_ever
 
 def test_a_provisional_report_is_only_a_lower_bound(before):
     region, prior, blind = before
-    tiny = update(region, prior, reports(region, provisional={0: 1, 1: 0}))
+    tiny = update(region.summary, prior, reports(region, provisional={0: 1, 1: 0}))
     assert tiny.hit == pytest.approx(blind.hit)
     assert np.all(tiny.high >= blind.high * 0.999)
     count = 0.9 * region.people[0]
-    large = update(region, prior, reports(region, provisional={0: count}))
+    large = update(region.summary, prior, reports(region, provisional={0: count}))
     assert count <= large.low[0] < large.hit[0] < large.high[0] <= region.people[0]
     assert np.all(large.hit > blind.hit)
 
@@ -63,15 +63,17 @@ def test_undercounts_from_the_edges_do_not_talk_down_the_silent_worst_districts(
     edges = np.argsort(blind.hit)[:30]
     early = {district: blind.hit[district] / 10 for district in edges}
     worst = blind.hit.argmax()
-    assert update(region, prior, reports(region, provisional=early)).hit[worst] >= blind.hit[worst]
-    assert update(region, prior, reports(region, final=early)).total < blind.total
+    assert update(region.summary, prior, reports(region, provisional=early)).hit[worst] >= blind.hit[worst]
+    assert update(region.summary, prior, reports(region, final=early)).total < blind.total
 
 
 def test_a_count_that_has_hardly_begun_does_not_undo_what_a_large_one_tells(before):
     region, prior, blind = before
     edge, worst = np.argsort(blind.hit)[[region.districts // 2, -1]]
     large = {edge: 0.7 * region.people[edge]}
-    alone, both = (update(region, prior, reports(region, provisional=each)) for each in (large, large | {worst: 3}))
+    alone, both = (
+        update(region.summary, prior, reports(region, provisional=each)) for each in (large, large | {worst: 3})
+    )
     assert alone.hit[worst] > 1.2 * blind.hit[worst]
     assert both.hit == pytest.approx(alone.hit)
 
@@ -80,9 +82,9 @@ def test_a_final_zero_never_raises_the_others_even_where_none_was_expected(count
     region = country()
     prior = curve.Curve(20.0, 0.25, 0.9).prior(region)
     assert prior.counts[-1] < 0.01
-    found = update(region, prior, reports(region, final={region.districts - 1: 0}))
+    found = update(region.summary, prior, reports(region, final={region.districts - 1: 0}))
     assert found.hit[-1] == 0
-    assert np.all(found.high <= update(region, prior, reports(region)).high * 1.001)
+    assert np.all(found.high <= update(region.summary, prior, reports(region)).high * 1.001)
 
 
 def test_final_zeros_give_the_ranges_that_rejection_sampling_does(country):
@@ -90,8 +92,8 @@ def test_final_zeros_give_the_ranges_that_rejection_sampling_does(country):
     prior = curve.Curve(14.0, 0.25, 0.9).prior(region)
     zeros, others = [5, 7, 8], [0, 1, 2, 3, 4, 6]
     known = reports(region, final=dict.fromkeys(zeros, 0))
-    found = update(region, prior, known)
-    covariance = updating.errors_of(region, prior, known.final).covariance(np.arange(9), np.arange(9))
+    found = update(region.summary, prior, known)
+    covariance = updating.errors_of(region.summary, prior, known.final).covariance(np.arange(9), np.arange(9))
     draws = np.random.default_rng(1).multivariate_normal(ndtri(prior.counts / region.people), covariance, 200_000)
     kept = draws[np.all(region.people[zeros] * ndtr(draws[:, zeros]) < 0.5, axis=1)][:, others]
     ends = ndtri(np.array([found.low, found.high])[:, others] / region.people[others])
@@ -105,7 +107,7 @@ def test_partial_counts_from_every_district_neither_pass_for_the_total_nor_run_f
     rng = np.random.default_rng(0)
     truth = region.people * ndtr(ndtri(blind.hit / region.people) + rng.normal(0.3, 0.6, region.districts))
     partial = truth * fraction * rng.uniform(0.75, 1.25, region.districts)
-    found = update(region, prior, reports(region, provisional=dict(enumerate(partial))))
+    found = update(region.summary, prior, reports(region, provisional=dict(enumerate(partial))))
     assert partial.sum() < found.total_low < 1.1 * truth.sum()
     assert found.total < 1.6 * truth.sum() < 1.6 * found.total_high
     assert np.all(found.hit >= blind.hit * 0.999)
@@ -113,7 +115,7 @@ def test_partial_counts_from_every_district_neither_pass_for_the_total_nor_run_f
 
 def test_a_totals_range_lies_between_those_of_independent_and_of_identical_errors(before):
     region, prior, blind = before
-    found = update(region, prior, reports(region, final={d: blind.hit[d] for d in (3, 30, 60)}))
+    found = update(region.summary, prior, reports(region, final={d: blind.hit[d] for d in (3, 30, 60)}))
     widths = found.high - found.low
     assert 1.5 * np.linalg.norm(widths) < found.total_high - found.total_low < 0.9 * widths.sum()
 
@@ -128,11 +130,11 @@ def test_any_reports_give_ordered_ranges_within_the_population_and_parts_that_ad
         final={d: count for d, (count, final) in given_reports.items() if final},
         provisional={d: count for d, (count, final) in given_reports.items() if not final},
     )
-    found, floor = update(region, prior, known), np.nan_to_num(known.counts)
+    found, floor = update(region.summary, prior, known), np.nan_to_num(known.counts)
     assert np.all((floor <= found.low) & (found.low <= found.hit) & (found.hit <= found.high))
     assert np.all(found.high <= np.maximum(region.people, floor))
     assert floor.sum() * 0.999999 <= found.total_low <= found.total <= found.total_high
-    hit, low, high = spread(region, prior, found)
+    [(hit, low, high)] = spread([parts_of(region, prior)], region.summary, found)
     assert region.sums(hit) == pytest.approx(found.hit)
     assert np.all((low >= 0) & (low <= hit) & (hit <= high))
     assert np.all((high <= region.population * (1 + 1e-9)) | (found.hit > region.people)[region.district])
@@ -143,7 +145,7 @@ def test_reports_past_the_most_that_are_weighed_still_set_their_own_districts(be
     monkeypatch.setattr(updating, "_MOST_TELLING", 10)
     monkeypatch.setattr(updating, "_MOST_DRAWN", 10)
     known = reports(region, {d: 2 * blind.hit[d] for d in range(30)}, dict.fromkeys(range(30, 40), 9000))
-    found = update(region, prior, known)
+    found = update(region.summary, prior, known)
     assert found.hit[:30] == pytest.approx(known.counts[:30])
     assert found.low[30:40].min() >= 9000
     assert found.low.sum() <= found.total_low < found.total < found.total_high <= found.high.sum()

@@ -1,16 +1,17 @@
 """What an event did to a study: shaking by cell, people at each intensity, and PAGER's estimate of deaths."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from functools import lru_cache, partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hexhaven.errors import InvalidArgument, NotReady
+from hexhaven.errors import InvalidArgument
 from hexhaven.pl import db, events, studies
 from hexhaven.pl.events import Event
-from hexhaven.pl.shaking import Shaking, at_cells
+from hexhaven.pl.quake.inputs import Reader
+from hexhaven.pl.shaking import at_cells, field_of, tiles_of
 from hexhaven.pl.studies import Study
 from hexhaven.quake.shaking import pager
 from hexhaven.quake.shaking.origin import Floats
@@ -23,34 +24,16 @@ def _found(study_name: str, name: str, version: int | None) -> tuple[Study, Even
     return study, events.find(study, name, version)
 
 
-def _shaken(study: Study, event: Event) -> tuple[NDArray[np.int64], Shaking]:
-    cells = db.arrays(
-        f"SELECT id, longitude, latitude FROM {study.relation('cells')} ORDER BY id",
-        columns={"id": "bigint", "longitude": "float8", "latitude": "float8"},
-    )
-    return cells["id"], at_cells(study, event, cells["id"], cells["longitude"], cells["latitude"])
-
-
 def _people(study: Study, event: Event) -> tuple[list[db.Row], Floats, str]:
     """The districts, their people by (district, intensity − 1), and what that rests on."""
-    districts = db.rows(f"SELECT id, district_id, name FROM {study.relation('districts')} ORDER BY id")
-    parts = study.has("cell_population") and db.arrays(
-        f"""
-        SELECT p.id, d.id AS district, p.population FROM {study.relation("cell_population")} AS p
-        JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id WHERE p.population IS NOT NULL
-        """,
-        columns={"id": "bigint", "district": "integer", "population": "float8"},
-    )
-    if not parts or not len(parts["id"]):
-        raise NotReady(
-            f'study "{study.name}" has no population yet', hint="Add a population layer, then run hex_refresh."
-        )
-    ids, shaken = _shaken(study, event)
-    group = np.searchsorted([district["id"] for district in districts], parts["district"])
-    people = pager.exposure(shaken.mmi[np.searchsorted(ids, parts["id"])], parts["population"], group, len(districts))
-    unknown = len(ids) - len(np.unique(parts["id"]))
+    reader = Reader(study, event, areas=False)
+    people, unknown = np.zeros((len(reader.districts), pager.INTENSITIES)), 0
+    for tile in reader:
+        region = tile.region
+        people += pager.exposure(region.factors["mmi"], region.population, region.district, region.districts)
+        unknown += int((np.bincount(tile.cell, tile.counted) == 0).sum())
     gap = f"; the population of {unknown:,} cells is not known" if unknown else ""
-    return districts, people, _labelled(study, event, shaken.basis + gap)
+    return reader.districts, people, _labelled(study, event, reader.field.basis + gap)
 
 
 def _labelled(study: Study, event: Event, basis: str) -> str:
@@ -59,12 +42,20 @@ def _labelled(study: Study, event: Event, basis: str) -> str:
 
 def shaking(study_name: str, name: str, version: int | None) -> Rows:
     study, event = _found(study_name, name, version)
-    ids, found = _shaken(study, event)
-    columns = (found.pga_g, found.pgv_cm_s, found.mmi, found.mmi_sd, found.epicentre_km)
-    return zip(
-        map(int, ids), map("{:x}".format, ids), *(map(float, column) for column in columns), map(bool, found.mapped),
-        repeat(_labelled(study, event, found.basis)),
-    )  # fmt: skip
+    field, tiles = field_of(event), tiles_of(study)
+    shaken = lru_cache(1)(partial(at_cells, study, field))
+    # Every row gives the basis of all, so a first pass finds it. It ends on the tile that the second starts with.
+    for tile in reversed(tiles):
+        shaken(tile)
+    basis = _labelled(study, event, field.basis)
+
+    def rows(tile: int | None) -> Rows:
+        cells, found = shaken(tile)
+        columns = (found.pga_g, found.pgv_cm_s, found.mmi, found.mmi_sd, found.epicentre_km, found.mapped)
+        ids = cells["id"].tolist()
+        return zip(ids, map("{:x}".format, ids), *(column.tolist() for column in columns), repeat(basis))
+
+    return chain.from_iterable(map(rows, tiles))
 
 
 def in_all(study_name: str, name: str, version: int | None) -> Rows:

@@ -10,6 +10,7 @@ from hexhaven.pl.quake import inputs, relations, reports
 from hexhaven.pl.quake.choice import Choice, choose
 from hexhaven.pl.quake.reports import HIT, Report
 from hexhaven.pl.studies import Study
+from hexhaven.quake.impact.region import TRAITS
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Request:
                 hint="The packaged curve estimates only people hit. Add a final report, or train on another event.",
             )
         return cls(study, event, outcome, named, choice, caution, standing)
+
+    @property
+    def factors(self) -> list[str]:
+        """What the model reads, and what tells which districts are like those that have reported."""
+        traits = [name for name in inputs.factor_names(self.study) if name in TRAITS and self.reports]
+        return [*(self.choice.stored.model.features if self.choice.stored else []), *traits]
 
     @property
     def fingerprint(self) -> str:
@@ -112,13 +119,13 @@ def _renewed(study: Study, event: Event, outcome: str, named: str | None) -> Req
 
 
 def _store(request: Request) -> None:
-    from hexhaven.pl.quake import results
+    from hexhaven.pl.quake import computing, results
 
-    found = results.compute(request)
-    if request.caution:
-        (db.warning if request.named else db.notice)(request.caution)
-    _clear(request.study, request.event, request.outcome)
-    results.store(request, found)
+    with computing.computed(request) as found:
+        if request.caution:
+            (db.warning if request.named else db.notice)(request.caution)
+        _clear(request.study, request.event, request.outcome)
+        results.store(request, found)
 
 
 def _clear(study: Study, event: Event, outcome: str) -> None:

@@ -1,17 +1,18 @@
 """How well the methods estimate an event's final reports."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hexhaven.pl import arguments, db, events, studies
 from hexhaven.pl.events import Event
-from hexhaven.pl.quake import inputs
+from hexhaven.pl.quake import inputs, lessons
 from hexhaven.pl.quake.choice import choose
 from hexhaven.pl.quake.reports import HIT
 from hexhaven.pl.studies import Study
 from hexhaven.quake.impact import blocks, curve, evaluation
-from hexhaven.quake.impact.region import Floats
+from hexhaven.quake.impact.region import Summary
 
 # A fold's training districts are cut into folds again.
 _FEWEST_REPORTS = blocks.BLOCKS
@@ -23,11 +24,11 @@ def find(study_name: str, name: str) -> tuple[Study, Event]:
     return study, events.find(study, name)
 
 
-def reported(study: Study, event: Event, outcome: str, needed: int) -> tuple[inputs.Inputs, Floats]:
-    read, counts = inputs.for_learning(study, event, outcome)
-    if (found := int(np.isfinite(counts).sum())) < needed:
-        raise inputs.too_few(event, outcome, found, needed)
-    return read, counts
+def reported(study: Study, event: Event, outcome: str, needed: int) -> lessons.Lesson:
+    lesson = lessons.read(study, event, outcome)
+    if (found := int(np.isfinite(lesson.counts).sum())) < needed:
+        raise lessons.too_few(event, outcome, found, needed)
+    return lesson
 
 
 def plain(value: Any) -> Any:
@@ -47,12 +48,12 @@ def _held_out(
     arguments.require(outcome=outcome)
     arguments.seed_number(seed)
     arguments.between("repeats", repeats, 1, 20)
-    read, counts = reported(study, event, outcome, _FEWEST_REPORTS)
-    key = inputs.digest(study, study.id, event, counts.tobytes(), read.districts, seed, repeats)
+    region, counts, districts = reported(study, event, outcome, _FEWEST_REPORTS)
+    key = inputs.digest(study, study.id, event, counts.tobytes(), districts, seed, repeats)
     if key not in _latest:
-        found = evaluation.held_out(read.region, counts, _unseen_curve(event), seed, repeats, db.progress)
+        found = evaluation.held_out(region, counts, _unseen_curve(event), seed, repeats, db.progress)
         _latest.clear()
-        _latest[key] = [read.districts[i] for i in found.districts], found
+        _latest[key] = [districts[i] for i in found.districts], found
     return _latest[key]
 
 
@@ -83,8 +84,8 @@ def evaluate_total(study_name: str, name: str, given: int, draws: int, seed: int
     arguments.between("reports", given, 0, 1000)
     arguments.between("draws", draws, 1, 10_000)
     arguments.seed_number(seed)
-    read, counts = reported(study, event, HIT, given + 1)
-    total, low, high = evaluation.totals(read.region, counts, _unseen_curve(event), given, draws, seed, db.progress).T
+    region, counts, _ = reported(study, event, HIT, given + 1)
+    total, low, high = evaluation.totals(region, counts, _unseen_curve(event), given, draws, seed, db.progress).T
     actual = float(np.nansum(counts))
     factor = np.exp(np.median(np.abs(np.log((total + 1) / (actual + 1)))))
     return [(actual, float(factor), float(np.mean((low <= actual) & (actual <= high))))]
@@ -96,9 +97,14 @@ def errors(study_name: str, name: str, model: str | None, outcome: str) -> list[
     choice, caution = choose(study, event, outcome, model)
     if caution:
         db.notice(caution)
-    read = inputs.read(study, event, choice.model.features)
-    counts, _ = read.counts(inputs.final_reports(study, event, outcome))
-    estimates = np.where(read.has_people, choice.model.prior(read.region).counts, np.nan)
+    reader = inputs.Reader(study, event, choice.model.features)
+    summary = Summary.of(tile.region for tile in reader)
+    estimates, counted = np.zeros((2, len(reader.districts)))
+    for tile in reader:
+        estimates += choice.model.prior(replace(tile.region, whole=summary)).counts
+        counted += tile.region.sums(tile.region.area_km2 * tile.counted)
+    estimates[counted == 0] = np.nan
+    counts, _ = reader.counts(lessons.final_reports(study, event, outcome))
     error = np.abs(estimates - counts)
     columns = np.column_stack([counts, estimates, error, error / np.where(counts > 0, counts, np.nan)])
-    return [(d["district_id"], d["name"], *map(plain, row)) for d, row in zip(read.districts, columns, strict=True)]
+    return [(d["district_id"], d["name"], *map(plain, row)) for d, row in zip(reader.districts, columns, strict=True)]

@@ -1,9 +1,8 @@
-"""Reading a study, under one event, into the arrays that the models take."""
+"""Reading a study under one event, a tile at a time, into the arrays that the models take."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,11 @@ from numpy.typing import NDArray
 
 from hexhaven import __version__
 from hexhaven.errors import NotReady
-from hexhaven.pl import db, features, layers
+from hexhaven.pl import db, features, layers, shaking, tiles
 from hexhaven.pl.events import Event
-from hexhaven.pl.quake import reports
 from hexhaven.pl.quake.reports import Report
 from hexhaven.pl.studies import Study
-from hexhaven.quake.impact.region import DENSITY, SEISMIC, Flags, Floats, Indices, Region
+from hexhaven.quake.impact.region import DENSITY, GDP, SEISMIC, Flags, Floats, Indices, Region
 
 SHAKING = ("mmi", "mmi_sd", *SEISMIC)
 # The paper's environmental factors, and the layer that each comes from.
@@ -24,7 +22,7 @@ ENVIRONMENTAL = {
     "elevation_m": "elevation",
     "slope_deg": "elevation",
     DENSITY: "population",
-    "gdp_per_capita": "gdp",
+    GDP: "gdp",
     "fault_km": "faults",
     "river_km": "rivers",
     "ndvi": "ndvi",
@@ -32,33 +30,13 @@ ENVIRONMENTAL = {
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Tile:
     region: Region
-    districts: list[db.Row]  # id, district_id, name, and the census `population`
+    cell: Indices  # of each part
+    counted: Flags  # whether a part's population is known
     cells: NDArray[np.int64]  # sorted
     cell_area_km2: Floats
     cell_mmi: Floats
-    cell: Indices  # of each part
-    counted: Flags  # whether a part's population is known
-    shaking: str
-
-    @cached_property
-    def uncounted_km2(self) -> Floats:
-        """Each district's area with no population data."""
-        return self.region.sums(self.region.area_km2 * ~self.counted)
-
-    @property
-    def has_people(self) -> Flags:
-        """Whether each district has any population data."""
-        return self.uncounted_km2 < self.region.area
-
-    def by_cell(self, values: Floats) -> Floats:
-        return np.bincount(self.cell, values, len(self.cells)).astype(float)
-
-    def counts(self, standing: Mapping[str, Report]) -> tuple[Floats, Flags]:
-        """Each district's reported count or NaN, and whether that is final."""
-        found = [standing.get(district["district_id"], Report(np.nan, False)) for district in self.districts]
-        return np.array([report.count for report in found], float), np.array([report.final for report in found])
 
 
 def digest(study: Study, *parts: Any) -> str:
@@ -74,86 +52,70 @@ def factor_names(study: Study) -> list[str]:
     return [*paper, *own]
 
 
-def read(study: Study, event: Event, factors: Iterable[str], *, areas: bool = True) -> Inputs:
-    """With every measure of shaking, the population density, and these factors of the study's.
+class Reader:
+    """Gives the study's tiles, with every measure of shaking, the population density, and these factors.
 
     Without `areas`, districts that share a cell are taken to have equal parts of it, which saves a large read.
     """
-    from hexhaven.pl.shaking import at_cells
 
-    features.fingerprint(study)  # refuses a study that has none yet
-    districts = db.rows(f"SELECT id, district_id, name, population FROM {study.relation('districts')} ORDER BY id")
-    parts = _parts(study, areas)
-    if not areas and np.isnan(parts["population"]).any():
-        areas, parts = True, _parts(study, True)
-    counted = ~np.isnan(parts["population"])
-    if not counted.any():
-        raise NotReady(
-            f'study "{study.name}" has no population yet', hint="Add a population layer, then run hex_refresh."
+    def __init__(self, study: Study, event: Event, factors: Iterable[str] = (), *, areas: bool = True) -> None:
+        counted = f"SELECT FROM {study.relation('cell_population')} WHERE population IS NOT NULL LIMIT 1"
+        if not study.has("cell_population") or db.row(counted) is None:
+            raise NotReady(
+                f'study "{study.name}" has no population yet', hint="Add a population layer, then run hex_refresh."
+            )
+        self._study, self._areas = study, areas
+        self._stored = [name for name in dict.fromkeys(factors) if name not in (*SHAKING, DENSITY)]
+        self.field, self.tiles = shaking.field_of(event), shaking.tiles_of(study)
+        self.districts = db.rows(
+            f"SELECT id, district_id, name, population FROM {study.relation('districts')} ORDER BY id"
         )
-    cells = _by_id(study, "cells", ["area_km2", "longitude", "latitude"])
-    first = np.r_[True, parts["id"][1:] != parts["id"][:-1]]
-    cell = np.cumsum(first) - 1
-    if not np.array_equal(parts["id"][first], cells["id"]):
-        raise NotReady(f'the grid of study "{study.name}" is newer than its features', hint="Run hex_refresh.")
-    area_km2 = parts["area_km2"] if areas else (cells["area_km2"] / np.bincount(cell))[cell]
-    population = np.nan_to_num(parts["population"])
+        self.numbers = np.array([district["id"] for district in self.districts])
 
-    shaking = at_cells(study, event, cells["id"], cells["longitude"], cells["latitude"])
-    by_cell = {name: getattr(shaking, name) for name in SHAKING}
-    by_cell[DENSITY] = np.bincount(cell, population, len(cells["id"])) / cells["area_km2"]
-    if wanted := [name for name in dict.fromkeys(factors) if name not in by_cell]:
-        by_cell |= {name: values for name, values in _by_id(study, "features", wanted).items() if name != "id"}
-    region = Region(
-        len(districts),
-        np.searchsorted([district["id"] for district in districts], parts["district"]),
-        population,
-        area_km2,
-        cells["longitude"][cell],
-        cells["latitude"][cell],
-        {name: values[cell] for name, values in by_cell.items()},
-    )
-    return Inputs(region, districts, cells["id"], cells["area_km2"], shaking.mmi, cell, counted, shaking.basis)
+    def __iter__(self) -> Iterator[Tile]:
+        for done, tile in enumerate(self.tiles):
+            db.progress("shaking by tile", done, len(self.tiles))
+            yield self._read(tile)
 
+    def counts(self, standing: Mapping[str, Report]) -> tuple[Floats, Flags]:
+        """Each district's reported count or NaN, and whether that is final."""
+        found = [standing.get(district["district_id"], Report(np.nan, False)) for district in self.districts]
+        return np.array([report.count for report in found], float), np.array([report.final for report in found])
 
-def _parts(study: Study, areas: bool) -> dict[str, NDArray[Any]]:
-    # The planner drops the last join when its column is not asked for.
-    found = db.arrays(
-        f"""
-        SELECT p.id, d.id AS district, p.population, coalesce(a.area_km2, 0) AS area_km2
-        FROM {study.relation("cell_population")} AS p
-        JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id
-        LEFT JOIN {study.relation("cell_districts")} AS a ON a.id = p.id AND a.district_id = p.district_id
-        """,
-        columns={"id": "bigint", "district": "integer", "population": "float8"}
-        | ({"area_km2": "float8"} if areas else {}),
-    )
-    order = np.lexsort((found["district"], found["id"]))
-    return {name: column[order] for name, column in found.items()}
+    def _read(self, tile: int | None) -> Tile:
+        study, parts = self._study, self._parts(tile)
+        cells, shaken = shaking.at_cells(study, self.field, tile, "area_km2")
+        first = np.diff(parts["id"], prepend=0) != 0
+        if not np.array_equal(parts["id"][first], cells["id"]):
+            raise NotReady(f'the grid of study "{study.name}" is newer than its features', hint="Run hex_refresh.")
+        cell, population = np.cumsum(first) - 1, np.nan_to_num(parts["population"])
+        by_cell = {name: getattr(shaken, name) for name in SHAKING}
+        by_cell[DENSITY] = np.bincount(cell, population) / cells["area_km2"]
+        if self._stored:
+            stored = shaking.by_id(study, "features", tile, self._stored)
+            by_cell |= {name: stored[name] for name in self._stored}
+        region = Region(
+            len(self.districts),
+            np.searchsorted(self.numbers, parts["district"]),
+            population,
+            parts["area_km2"] if self._areas else (cells["area_km2"] / np.bincount(cell))[cell],
+            cells["longitude"][cell],
+            cells["latitude"][cell],
+            {name: values[cell] for name, values in by_cell.items()},
+        )
+        return Tile(region, cell, ~np.isnan(parts["population"]), cells["id"], cells["area_km2"], shaken.mmi)
 
-
-def _by_id(study: Study, relation: str, names: list[str]) -> dict[str, NDArray[Any]]:
-    found = db.arrays(
-        f"SELECT * FROM {study.relation(relation)}", columns={"id": "bigint"} | dict.fromkeys(names, "float8")
-    )
-    order = np.argsort(found["id"], kind="stable")
-    return {name: column[order] for name, column in found.items()}
-
-
-def final_reports(study: Study, event: Event, outcome: str) -> dict[str, Report]:
-    return {key: report for key, report in reports.standing(study, event, outcome).items() if report.final}
-
-
-def for_learning(study: Study, event: Event, outcome: str) -> tuple[Inputs, Floats]:
-    """Every factor; and the final counts, with NaN for other districts and for those where nobody is known to live."""
-    found = read(study, event, factor_names(study))
-    counts, _ = found.counts(final_reports(study, event, outcome))
-    return found, np.where(found.region.people >= 1, counts, np.nan)
-
-
-def too_few(event: Event, outcome: str, found: int, needed: int) -> NotReady:
-    return NotReady(
-        f'event "{event.name}" has {found} final reports of "{outcome}", and this needs {needed}',
-        detail="Only those of inhabited districts count.",
-        hint="Add them with quake_add_report(..., final => true). quake_assess uses any number, provisional ones too.",
-    )
+    def _parts(self, tile: int | None) -> shaking.Columns:
+        people, areas = (tiles.rows(self._study, name, tile) for name in ("cell_population", "cell_districts"))
+        # The planner drops the last join when its column is not asked for.
+        found = db.arrays(
+            f"""
+            SELECT p.id, d.id AS district, p.population, coalesce(a.area_km2, 0) AS area_km2
+            FROM {people} AS p JOIN {self._study.relation("districts")} AS d ON d.district_id = p.district_id
+            LEFT JOIN {areas} AS a ON a.id = p.id AND a.district_id = p.district_id
+            """,
+            columns={"id": "bigint", "district": "integer", "population": "float8"}
+            | ({"area_km2": "float8"} if self._areas else {}),
+        )
+        order = np.lexsort((found["district"], found["id"]))
+        return {name: column[order] for name, column in found.items()}

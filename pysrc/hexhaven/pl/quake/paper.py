@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from hexhaven.errors import InvalidArgument
-from hexhaven.pl import arguments, db
+from hexhaven.pl import arguments, db, studies
 from hexhaven.pl.quake import evidence, training
-from hexhaven.pl.quake.inputs import Inputs
+from hexhaven.pl.quake.lessons import Lesson
 from hexhaven.pl.quake.reports import HIT
 from hexhaven.quake.impact import bp
 from hexhaven.quake.impact.sampling import POINTS, SAMPLINGS, TRAINING_SHARE, Sampling, Survey
@@ -15,11 +15,11 @@ Rows = list[tuple[Any, ...]]
 _MOST_SIZES = 32
 
 
-def _survey(study: str, event: str, points: int, seed: int) -> tuple[Inputs, Survey]:
+def _survey(study: str, event: str, points: int, seed: int) -> tuple[Lesson, Survey]:
     arguments.between("points", points, 10, 100_000)
     arguments.seed_number(seed)
-    read, counts = evidence.reported(*evidence.find(study, event), HIT, training.FEWEST_REPORTS["bp"])
-    return read, Survey.of(read.region, counts, seed, points)
+    lesson = evidence.reported(*evidence.find(study, event), HIT, training.FEWEST_REPORTS["bp"])
+    return lesson, Survey.of(lesson.region, lesson.counts, seed, points)
 
 
 def _rows(found: Iterable[Iterable[Any]]) -> Rows:
@@ -41,15 +41,20 @@ def classes(study: str, event: str, points: int, seed: int) -> Rows:
 
 def samples(study: str, event: str, sampling: Sampling, points: int, seed: int) -> Rows:
     arguments.one_of("sampling", sampling, SAMPLINGS)
-    read, survey = _survey(study, event, points, seed)
-    region = read.region
+    (region, _, districts), survey = _survey(study, event, points, seed)
+    parts = survey.sample(sampling)
+    cells = db.value(
+        "SELECT array_agg(hexhaven._cell_at(point(x, y), $3::integer)::text ORDER BY n)"
+        " FROM unnest($1::float8[], $2::float8[]) WITH ORDINALITY AS centre (x, y, n)",
+        region.longitude[parts], region.latitude[parts], studies.find(study).resolution,
+    )  # fmt: skip
     return _rows(
         (
-            number, f"{read.cells[read.cell[part]]:x}", region.longitude[part], region.latitude[part],
-            read.districts[region.district[part]]["district_id"], survey.density[part],
+            number, cell, region.longitude[part], region.latitude[part],
+            districts[region.district[part]]["district_id"], survey.density[part],
             number <= round(points * TRAINING_SHARE),
         )
-        for number, part in enumerate(survey.sample(sampling), 1)
+        for number, (part, cell) in enumerate(zip(parts, cells, strict=True), 1)
     )  # fmt: skip
 
 

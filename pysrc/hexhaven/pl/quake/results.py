@@ -1,46 +1,23 @@
-"""Working out an assessment, and storing it."""
+"""Storing an assessment: its total, its districts, and the words that go with them."""
 
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hexhaven.pl import db
-from hexhaven.pl.quake import cells, inputs, relations, reports
+from hexhaven.pl.quake import cells, relations, reports
+from hexhaven.pl.quake.computing import Results
 from hexhaven.pl.quake.reports import HIT
-from hexhaven.quake.impact import updating
-from hexhaven.quake.impact.bp import BpNetwork
-from hexhaven.quake.impact.region import Floats, Prior
-from hexhaven.quake.impact.updating import Estimate, Reports
+from hexhaven.quake.impact.region import Floats
 
 if TYPE_CHECKING:
     from hexhaven.pl.quake.assessing import Request
 
-# The packaged curve gives another outcome only its shape: the reports must set the level.
-_UNKNOWN_LEVEL_SD = 2.0
 _NAMED_DISTRICTS = 3
 
 
-@dataclass(frozen=True)
-class Results:
-    inputs: inputs.Inputs
-    reports: Reports
-    prior: Prior
-    estimate: Estimate
-
-
-def compute(request: "Request") -> Results:
-    model = request.choice.model
-    traits = [name for name in inputs.factor_names(request.study) if name in updating.TRAITS and request.reports]
-    read = inputs.read(request.study, request.event, [*model.features, *traits], areas=isinstance(model, BpNetwork))
-    prior, known = model.prior(read.region), Reports(*read.counts(request.reports))
-    if request.outcome != HIT and request.choice.stored is None:
-        prior = replace(prior, level_sd=_UNKNOWN_LEVEL_SD)
-    return Results(read, known, prior, updating.update(read.region, prior, known, db.progress))
-
-
 def store(request: "Request", results: Results) -> None:
-    study, event, estimate, region = request.study, request.event, results.estimate, results.inputs.region
+    study, event, estimate = request.study, request.event, results.estimate
     final = results.reports.final
     provisional = ~np.isnan(results.reports.counts) & ~final
     labels = ["a scenario"] * event.scenario + ["synthetic data"] * study.synthetic
@@ -48,17 +25,17 @@ def store(request: "Request", results: Results) -> None:
     basis = "; ".join(
         [
             *labels,
-            f"reports: {' and '.join(shown)} of {region.districts} districts" if shown else "no reports",
+            f"reports: {' and '.join(shown)} of {len(final)} districts" if shown else "no reports",
             request.choice.described(),
             *[request.caution or ""] * bool(request.caution and request.named),
-            f"shaking: {results.inputs.shaking}",
+            f"shaking: {results.reader.field.basis}",
         ]
     )
-    unassessed = _unassessed(results.inputs)
+    unassessed = _unassessed(results)
     ranked = _store_districts(request, results, unassessed, basis)
     views: tuple[str | None, ...] = (None, None)
     if request.outcome == HIT:
-        cells.store(study, event, results.inputs, results.prior, estimate)
+        cells.store(study, event, results)
         views = relations.define_own_views(study, event)
     total = {
         "event": event.name,
@@ -67,9 +44,9 @@ def store(request: "Request", results: Results) -> None:
         "hit_low": estimate.total_low,
         "hit": estimate.total,
         "hit_high": estimate.total_high,
-        "population": region.people.sum(),
+        "population": results.summary.people.sum(),
         "unassessed": np.array([unassessed.sum()]),
-        "unassessed_km2": results.inputs.uncounted_km2.sum(),
+        "unassessed_km2": results.uncounted_km2.sum(),
         "final_reports": final.sum(),
         "provisional_reports": provisional.sum(),
         "basis": basis,
@@ -88,17 +65,18 @@ def store(request: "Request", results: Results) -> None:
     db.run(f"ANALYZE {study.relation('quake_totals')}, {study.relation('district_hits')}")
 
 
-def _unassessed(read: inputs.Inputs) -> Floats:
+def _unassessed(results: Results) -> Floats:
     """Each district's people outside the population layer: by its census, or NaN where that is needed and not given."""
-    census = np.array([district["population"] for district in read.districts], float)
-    missing = np.maximum(np.round(census - read.region.people), 0)
-    return np.where(read.uncounted_km2 > read.region.area / 100, missing, 0)
+    census = np.array([district["population"] for district in results.reader.districts], float)
+    missing = np.maximum(np.round(census - results.summary.people), 0)
+    return np.where(results.uncounted_km2 > results.summary.area_km2 / 100, missing, 0)
 
 
 def _store_districts(request: "Request", results: Results, unassessed: Floats, basis: str) -> list[str]:
     """Returns the districts' names, worst hit first."""
-    read, estimate, (counts, final) = results.inputs, results.estimate, (results.reports.counts, results.reports.final)
-    counted = read.has_people
+    districts, estimate = results.reader.districts, results.estimate
+    counts, final = results.reports.counts, results.reports.final
+    counted = results.uncounted_km2 < results.summary.area_km2
     hit, low, high = (
         np.where(counted | (counts > 0) | final, values, np.nan)
         for values in (estimate.hit, estimate.low, estimate.high)
@@ -113,15 +91,15 @@ def _store_districts(request: "Request", results: Results, unassessed: Floats, b
     db.insert(
         request.study.relation("district_hits"),
         {
-            "id": relations.district_ids(request.event, np.array([district["id"] for district in read.districts])),
+            "id": relations.district_ids(request.event, results.reader.numbers),
             "outcome": request.outcome,
             "event_id": request.event.id,
-            "district_id": np.array([district["district_id"] for district in read.districts], object),
+            "district_id": np.array([district["district_id"] for district in districts], object),
             "rank": np.where(np.isnan(hit), np.nan, 1 + np.searchsorted(-hit[order], -hit)),
-            "population": np.where(counted, read.region.people, np.nan),
+            "population": np.where(counted, results.summary.people, np.nan),
             "unassessed": unassessed,
-            "unassessed_km2": read.uncounted_km2,
-            "mmi": read.region.means(read.region.factors["mmi"], read.region.weight),
+            "unassessed_km2": results.uncounted_km2,
+            "mmi": results.summary.means["mmi"],
             "hit": hit,
             "hit_low": low,
             "hit_high": high,
@@ -130,7 +108,7 @@ def _store_districts(request: "Request", results: Results, unassessed: Floats, b
             "basis": np.array([f"{lead}; {basis}" for lead in leads], object),
         },
     )
-    return [read.districts[i]["name"] or read.districts[i]["district_id"] for i in order if hit[i] >= 0.5]
+    return [districts[i]["name"] or districts[i]["district_id"] for i in order if hit[i] >= 0.5]
 
 
 def _summary(request: "Request", results: Results, ranked: list[str], unassessed: float, labels: list[str]) -> str:
@@ -138,8 +116,7 @@ def _summary(request: "Request", results: Results, ranked: list[str], unassessed
     estimate, what = results.estimate, "people hit" if request.outcome == HIT else request.outcome
     worst = f"Worst hit: {', '.join(ranked[:_NAMED_DISTRICTS])}."
     if not ranked:
-        away_km = results.inputs.region.factors["epicentre_km"].min()
-        worst = f"No district is likely to be hit; the nearest is {away_km:,.0f} km from the epicentre."
+        worst = f"No district is likely to be hit; the nearest is {results.nearest_km:,.0f} km from the epicentre."
     between = f"{_rounded(estimate.total_low)} to {_rounded(estimate.total_high)}"
     if results.reports.final.all():
         sentences = [f"{estimate.total:,.0f} {what}, by final reports from every district.", worst]
@@ -161,7 +138,7 @@ def _rounded(count: float) -> str:
 
 
 def _flag_reports(request: "Request", results: Results) -> None:
-    people = dict(zip((d["district_id"] for d in results.inputs.districts), results.inputs.region.people, strict=True))
+    people = dict(zip((d["district_id"] for d in results.reader.districts), results.summary.people, strict=True))
     problems = {}
     for key, report in request.reports.items():
         if key not in people:

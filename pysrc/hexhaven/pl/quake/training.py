@@ -9,7 +9,7 @@ from hexhaven.errors import InvalidArgument
 from hexhaven.model import StoredModel
 from hexhaven.pl import arguments, db, events, features, models
 from hexhaven.pl.events import Event
-from hexhaven.pl.quake import inputs
+from hexhaven.pl.quake import inputs, lessons
 from hexhaven.pl.quake.choice import METHODS, Scope
 from hexhaven.pl.quake.reports import HIT
 from hexhaven.pl.studies import Study
@@ -38,18 +38,18 @@ def train(
     arguments.require(outcome=outcome, if_changed=if_changed)
     settings = _settings(method, seed, sampling, hidden, epochs)
     features.refresh(study)
-    lessons = [event, *(events.find(study, name) for name in dict.fromkeys(other_events or []) if name != event.name)]
-    reports = [sorted(inputs.final_reports(study, each, outcome).items()) for each in lessons]
-    fingerprint = inputs.digest(study, method, outcome, settings, [(e.id, e.version) for e in lessons], reports)
+    taught = [event, *(events.find(study, name) for name in dict.fromkeys(other_events or []) if name != event.name)]
+    reports = [sorted(lessons.final_reports(study, each, outcome).items()) for each in taught]
+    fingerprint = inputs.digest(study, method, outcome, settings, [(e.id, e.version) for e in taught], reports)
     if if_changed and (version := _trained_already(study, event, method, outcome, fingerprint)):
         return version
     needed, found = FEWEST_REPORTS[method], sum(map(len, reports))
     if found >= needed:
-        read = [inputs.for_learning(study, each, outcome) for each in lessons]
-        counts = np.concatenate([counts for _, counts in read])
+        read = [lessons.read(study, each, outcome, among=len(taught)) for each in taught]
+        counts = np.concatenate([each.counts for each in read])
         found = int(np.isfinite(counts).sum())
     if found < needed:
-        error = inputs.too_few(event, outcome, found, needed)
+        error = lessons.too_few(event, outcome, found, needed)
         if not if_changed:
             raise error
         db.notice(f"no model was trained: {error.message}")
@@ -57,14 +57,14 @@ def train(
 
     from hexhaven.quake.impact import training
 
-    region = joined([each.region for each, _ in read])
+    region = joined([each.region for each in read], apart=True)
     fitted = training.train(method, region, counts, training.Settings(**settings), db.progress)
     scope = Scope(
         outcome,
-        [each.name for each in lessons],
-        sorted({each.country for each in lessons if each.country}),
+        [each.name for each in taught],
+        sorted({each.country for each in taught if each.country}),
         [region.longitude.min(), region.latitude.min(), region.longitude.max(), region.latitude.max()],
-        study.synthetic or any(each.scenario for each in lessons),
+        study.synthetic or any(each.scenario for each in taught),
         fitted.earned,
     )
     names, files = training.files(fitted.model)

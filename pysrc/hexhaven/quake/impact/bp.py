@@ -1,6 +1,6 @@
 """The paper's back-propagation network: from the factors at a point to its district's people hit per km²."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,6 +50,23 @@ class Job(NamedTuple):
     hidden: int = HIDDEN
 
 
+class _Drawn(NamedTuple):
+    """A job's points. Its survey is as large as the region, and is not kept."""
+
+    inputs: list[str]
+    values: Floats
+    density: Floats
+    seed: int
+    hidden: int
+
+    @classmethod
+    def of(cls, job: Job, progress: Progress) -> "_Drawn":
+        progress("sampling", 0, 1)
+        survey, parts = job.survey, job.survey.sample(job.sampling)
+        values = np.column_stack([factor[parts] for factor in survey.factors.values()])
+        return cls(list(survey.factors), values, survey.density[parts], survey.seed, job.hidden)
+
+
 class Trained(NamedTuple):
     network: BpNetwork
     iterations: int
@@ -66,22 +83,21 @@ def _output(x: Any, weights: dict[str, Any], sigmoid: Any) -> Any:
     return (sigmoid(x @ weights["hidden"] + weights["hidden_bias"]) @ weights["output"] + weights["bias"])[..., 0]
 
 
-def train(jobs: Sequence[Job], epochs: int = EPOCHS, progress: Progress = silent) -> list[Trained]:
+def train(wanted: Iterable[Job], epochs: int = EPOCHS, progress: Progress = silent) -> list[Trained]:
     """Networks with as many points each. They are trained as one stack, which costs little more than one."""
     import torch
 
-    inputs, units = max(len(job.survey.factors) for job in jobs), max(job.hidden for job in jobs)
-    points = jobs[0].survey.points
+    jobs = [_Drawn.of(job, progress) for job in wanted]
+    inputs, units = max(len(job.inputs) for job in jobs), max(job.hidden for job in jobs)
+    points = len(jobs[0].density)
     split = round(points * TRAINING_SHARE)
     x, y = np.zeros((len(jobs), points, inputs)), np.zeros((len(jobs), points))
     shapes = {"hidden": (inputs, units), "hidden_bias": (1, units), "output": (units, 1), "bias": (1, 1)}
     start, scalings = {name: np.zeros((len(jobs), *shape)) for name, shape in shapes.items()}, []
-    for i, (survey, sampling, hidden) in enumerate(jobs):
-        progress("sampling", i, len(jobs))
-        parts, rng, n = survey.sample(sampling), np.random.default_rng(survey.seed), len(survey.factors)
-        values = np.column_stack([factor[parts] for factor in survey.factors.values()])
-        scalings.append(_scaling(values[:split], survey.density[parts[:split]]))
-        x[i, :, :n], y[i] = _scaled(values, scalings[i]), survey.density[parts] / scalings[i]["peak"]
+    for i, (names, values, density, seed, hidden) in enumerate(jobs):
+        rng, n = np.random.default_rng(seed), len(names)
+        scalings.append(_scaling(values[:split], density[:split]))
+        x[i, :, :n], y[i] = _scaled(values, scalings[i]), density / scalings[i]["peak"]
         start["hidden"][i, :n, :hidden] = rng.uniform(-1, 1, (n, hidden))
         start["hidden_bias"][i, :, :hidden] = rng.uniform(-1, 1, hidden)
         start["output"][i, :hidden, 0] = rng.uniform(-1, 1, hidden) / hidden
@@ -106,14 +122,14 @@ def train(jobs: Sequence[Job], epochs: int = EPOCHS, progress: Progress = silent
         if not learning.any():
             break
     errors, found = squared_errors(slice(None)).detach().numpy(), []
-    for i, (survey, _, hidden) in enumerate(jobs):
-        own = (len(survey.factors), hidden), (1, hidden), (hidden, 1), (1, 1)
+    for i, (names, *_, hidden) in enumerate(jobs):
+        own = (len(names), hidden), (1, hidden), (hidden, 1), (1, 1)
         layers = {
             name: weights[name][i, :rows, :columns].detach().numpy()
             for name, (rows, columns) in zip(shapes, own, strict=True)
         }
         rmse = float(np.sqrt(errors[i, split:].mean()) * scalings[i]["peak"][0])
-        network = BpNetwork(list(survey.factors), scalings[i] | layers)
+        network = BpNetwork(names, scalings[i] | layers)
         found.append(Trained(network, int(iterations[i]), float(errors[i, :split].mean()), rmse))
     return found
 

@@ -36,10 +36,11 @@ def held_out(
     folds = np.array([blocks.folds(region, reported, rng) for _ in range(repeats)])
     splits = [(repeat, folds[repeat] == number) for repeat in range(repeats) for number in range(blocks.FOLDS)]
     seen = [np.where(out, np.nan, counts) for _, out in splits]
-    surveys = [Survey.of(region, known, seed) for known in seen]
-    papers = bp.train([bp.Job(survey, way) for survey in surveys for way in ("optimised", "random")], progress=progress)
+    surveys = (Survey.of(region, known, seed) for known in seen)
+    jobs = (bp.Job(survey, way) for survey in surveys for way in ("optimised", "random"))
+    papers = bp.train(jobs, progress=progress)
     packaged = default.prior(region)
-    blind = _columns(update(region, packaged, Reports.all_final(np.full(region.districts, np.nan)), progress))
+    blind = _columns(update(region.summary, packaged, Reports.all_final(np.full(region.districts, np.nan)), progress))
     estimates = {method: np.empty((3, repeats, region.districts)) for method in METHODS}
     for done, ((repeat, out), known) in enumerate(zip(splits, seen, strict=True)):
 
@@ -49,7 +50,7 @@ def held_out(
         reports = Reports.all_final(known)
         fitted = training.train("rate", region, known, training.Settings(seed), poll)
         network = fitted.model.prior(region)
-        updated = _columns(update(region, packaged, reports, poll))
+        updated = _columns(update(region.summary, packaged, reports, poll))
         plain = {
             "rate": network.counts,
             "curve": curve.fit(region, known).prior(region).counts,
@@ -58,7 +59,7 @@ def held_out(
             "constant": region.people * np.nansum(known) / region.people[reports.final].sum(),
         }
         found = {method: _with_past_errors(estimate, known, region.people) for method, estimate in plain.items()}
-        found["default"] = _columns(update(region, network, reports, poll)) if fitted.earned else updated
+        found["default"] = _columns(update(region.summary, network, reports, poll)) if fitted.earned else updated
         for method, columns in (found | {"curve_updated": updated, "no_reports": blind}).items():
             estimates[method][:, repeat, out] = columns[:, out]
     kept = {method: columns[..., reported] for method, columns in estimates.items()}
@@ -85,6 +86,6 @@ def totals(
         progress("drawing reports", draw, draws)
         known, picked = np.full(region.districts, np.nan), rng.choice(np.flatnonzero(reported), given, replace=False)
         known[picked] = counts[picked]
-        estimate = update(region, prior, Reports.all_final(known), counted=reported)
+        estimate = update(region.summary, prior, Reports.all_final(known), counted=reported)
         found[draw] = estimate.total, estimate.total_low, estimate.total_high
     return found

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hexhaven.quake.impact.region import DENSITY, SEISMIC, Factors, Floats, Indices, Region
+from hexhaven.quake.impact.region import DENSITY, GDP, SEISMIC, Factors, Floats, Indices, Region
 
 Sampling = Literal["random", "optimised"]
 SAMPLINGS: tuple[Sampling, ...] = ("random", "optimised")
@@ -43,8 +43,8 @@ class Stratum(NamedTuple):
 def county_factors(region: Region) -> Factors:
     """The region's factors as the paper has them: with one population density, and one GDP, for a whole district."""
     factors = region.factors | {DENSITY: (region.people / np.maximum(region.area, 1e-12))[region.district]}
-    if "gdp_per_capita" in factors:
-        factors["gdp_per_capita"] = region.means(factors["gdp_per_capita"], region.weight)[region.district]
+    if GDP in factors:
+        factors[GDP] = region.summary.means[GDP][region.district]
     return factors
 
 

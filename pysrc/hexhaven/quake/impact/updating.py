@@ -17,18 +17,15 @@ from hexhaven.model import Progress, silent
 from hexhaven.quake.impact.belief import Belief
 from hexhaven.quake.impact.curve import BETA
 from hexhaven.quake.impact.errors import Errors, Spreads
-from hexhaven.quake.impact.region import DENSITY, Flags, Floats, Prior, Region
+from hexhaven.quake.impact.region import DOUBT, TRAITS, Flags, Floats, Prior, Summary
 
 RANGE = (0.1, 0.9)
-TRAITS = (DENSITY, "slope_deg", "elevation_m")
 
 # A report of everyone, or of more than the census, has no probit: it counts as this share.
 _FULLEST = 0.97
 _LOWEST_PROBIT = -12.0
 # Someone hit where next to nobody could be is one surprise, however small the model's share: it counts from here.
 _UNEXPECTED = -6.0
-# Below this, doubt about the intensity would grow without end in probits, though such shaking harms nobody.
-_HARMFUL_MMI = 6.0
 _SHARED_SHAKING = 0.3
 # How far provisional counts fall short, in probits: typically, and the deviations for all together and for each.
 _SHORTFALL, _SHORTFALL_SHARED_SD, _SHORTFALL_OWN_SD = 0.5, 0.4, 0.35
@@ -67,10 +64,10 @@ def probit_of(counts: Floats, people: Floats) -> Floats:
 
 
 def update(
-    region: Region, prior: Prior, reports: Reports, progress: Progress = silent, counted: Flags | None = None
+    summary: Summary, prior: Prior, reports: Reports, progress: Progress = silent, counted: Flags | None = None
 ) -> Estimate:
     """`counted` limits the total to some districts."""
-    people, counts = region.people, np.nan_to_num(reports.counts)
+    people, counts = summary.people, np.nan_to_num(reports.counts)
     modelled = np.maximum(probit_of(prior.counts, people), np.where(counts > 0, _UNEXPECTED, _LOWEST_PROBIT))
     residual = probit_of(np.maximum(counts, 0.5), people) - modelled
     telling = np.flatnonzero((reports.final | (counts > 0)) & (people >= 1))
@@ -79,7 +76,7 @@ def update(
     partial = ~reports.final[nonzero]
     exact = nonzero[~partial]
 
-    errors = errors_of(region, prior, reports.final)
+    errors = errors_of(summary, prior, reports.final)
     if len(exact) > 1:
         errors = replace(errors, spreads=errors.likeliest(exact, residual[exact], progress))
     beliefs = [Belief(errors, residual, exact, np.zeros((len(exact), len(exact))), zeros, progress)]
@@ -101,7 +98,7 @@ def update(
 
     levels = (RANGE[0], 0.5, RANGE[1])
     low, hit, high = map(quantile, levels)
-    summed = np.arange(region.districts) if counted is None else np.flatnonzero(counted)
+    summed = np.arange(len(people)) if counted is None else np.flatnonzero(counted)
     # The districts with the widest ranges are drawn together. The rest are taken to move as one, which errs wide.
     summed = summed[np.argsort((low - high)[summed], kind="stable")]
     drawn, rest = np.split(summed, [min(_MOST_DRAWN, (low < high)[summed].sum())])
@@ -121,21 +118,19 @@ def update(
     return Estimate(hit, low, high, total, min(total_low, total), max(total_high, total), errors.spreads.own)
 
 
-def errors_of(region: Region, prior: Prior, final: Flags) -> Errors:
-    modelled, weight = np.maximum(probit_of(prior.counts, region.people), _UNEXPECTED), prior.counts + 1e-9
-    traits = [np.zeros(region.districts)]
+def errors_of(summary: Summary, prior: Prior, final: Flags) -> Errors:
+    modelled, weight = np.maximum(probit_of(prior.counts, summary.people), _UNEXPECTED), prior.counts + 1e-9
+    traits = [np.zeros(len(final))]
     for name in TRAITS:
-        if name in region.factors and not np.isnan(values := region.factors[name]).all():
-            means = region.means(np.arcsinh(values), region.weight)
+        if name in summary.means and not np.isnan(means := summary.means[name]).all():
             traits.append(np.nan_to_num((means - np.nanmean(means)) / (np.nanstd(means) + 1e-9)) / 2)
     # Doubt about the shaking, as the packaged curve would pass it on. A part of it is shared by the whole earthquake.
-    relative = region.factors.get("mmi_sd", 0.0) / np.maximum(region.factors["mmi"], _HARMFUL_MMI)
-    shaking = region.means(relative, region.weight) / BETA
+    shaking = summary.means[DOUBT] / BETA
     doubt = weight @ np.nan_to_num(shaking) ** 2 / weight.sum()
     return Errors(
         np.sqrt(prior.level_sd**2 + _SHARED_SHAKING * doubt),
         modelled - weight @ modelled / weight.sum(),
-        region.centres_of_people,
+        summary.centre_km,
         np.column_stack(traits),
         Spreads(nearby=np.sqrt(Spreads().nearby ** 2 + (1 - _SHARED_SHAKING) * doubt)),
         np.where(final, 0.0, prior.unseen_sd**2),

@@ -1,1 +1,1 @@
-"""How hard an earthquake shook each place, from whatever is known of it. `estimate.shaking_at` is the way in."""
+"""How hard an earthquake shook each place, from whatever is known of it. `estimate.Field` is the way in."""

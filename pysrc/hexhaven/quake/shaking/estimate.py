@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -31,60 +31,72 @@ class Shaking:
     mmi_sd: Floats
     epicentre_km: Floats
     mapped: np.ndarray  # whether a map covers the place
-    basis: str
 
 
-def shaking_at(
-    longitude: Floats,
-    latitude: Floats,
-    model: GroundMotion,
-    maps: Mapping[str, Map],
-    sources: Mapping[str, str],
-    vs30: Callable[[], Floats | None] = lambda: None,
-    progress: Progress = silent,
-) -> Shaking:
-    """`maps` and their `sources` are by measure. `vs30` gives one for each place, and is called only if needed."""
-    count = len(longitude)
-    found = {name: np.empty(count) for name in (*MEASURES, "epicentre_km")}
-    mapped = np.zeros(count, bool)
-    shaking_maps = [measure for measure in SHAKING if measure in maps]
-    sites, departure = cache(vs30), cache(lambda measure: _Departure(measure, maps[measure], model))
-    for start in range(0, count, _BATCH):
-        progress("shaking", start, count)
-        part = slice(start, start + _BATCH)
-        east, north = model.origin.offsets_km(longitude[part], latitude[part])
-        found["epicentre_km"][part] = np.sqrt(east * east + north * north)
-        if shaking_maps:
-            values = _completed(all_at(maps, longitude[part], latitude[part]))
-            mapped[part] = ~np.isnan(values["mmi"])
-            for name in MEASURES:
-                found[name][part] = values[name]
-        if not mapped[part].all():
-            beyond = ~mapped[part] if shaking_maps else slice(None)
-            east, north, site = east[beyond], north[beyond], sites()
-            site = None if site is None else site[part][beyond]
-            values = model.at(east, north, site)
-            values["mmi_sd"] = np.maximum(values["mmi_sd"], LEAST_MMI_SD)
-            if shaking_maps:
-                continued = {name: departure(name).applied(values[name], east, north, site) for name in shaking_maps}
-                values = _completed(continued) | {"mmi_sd": values["mmi_sd"]}
-            for name in MEASURES:
-                found[name][part][beyond] = values[name]
-    known_sites = None if mapped.all() else sites()
-    described = model.describe(vs30=known_sites is not None and not np.isnan(known_sites[~mapped]).all())
-    basis = _basis([sources[measure] for measure in shaking_maps], "mmi" in maps, described, mapped)
-    return Shaking(found["pga"], found["pgv"], found["mmi"], found["mmi_sd"], found["epicentre_km"], mapped, basis)
+class Field:
+    """An event's shaking, to be asked about any number of sets of places. `maps` and `sources` are by measure."""
 
+    def __init__(self, model: GroundMotion, maps: Mapping[str, Map], sources: Mapping[str, str]) -> None:
+        self._model, self._maps, self._sources = model, maps, sources
+        self._shaking_maps = [measure for measure in SHAKING if measure in maps]
+        self._places, self._beyond, self._used_vs30 = 0, 0, False
 
-def _basis(sources: list[str], has_mmi: bool, model: str, mapped: np.ndarray) -> str:
-    if not sources:
-        return model
-    maps = " and ".join(dict.fromkeys(sources)) + ("" if has_mmi else ", as MMI by Worden et al. 2012")
-    if mapped.all():
-        return maps
-    share = 1 - mapped.mean()
-    shown = "all" if share == 1 else "under 1% of" if share < 0.01 else f"{min(share, 0.99):.0%} of"
-    return f"{maps}; beyond its edge ({shown} cells), {model}, levelled to it"
+    def at(
+        self,
+        longitude: Floats,
+        latitude: Floats,
+        vs30: Callable[[], Floats | None] = lambda: None,
+        progress: Progress = silent,
+    ) -> Shaking:
+        """`vs30` gives one for each place, and is called only if needed."""
+        count, sites = len(longitude), cache(vs30)
+        found = {name: np.empty(count) for name in (*MEASURES, "epicentre_km")}
+        mapped = np.zeros(count, bool)
+        for start in range(0, count, _BATCH):
+            progress("shaking", start, count)
+            part = slice(start, start + _BATCH)
+            east, north = self._model.origin.offsets_km(longitude[part], latitude[part])
+            found["epicentre_km"][part] = np.sqrt(east * east + north * north)
+            if self._shaking_maps:
+                values = _completed(all_at(self._maps, longitude[part], latitude[part]))
+                mapped[part] = ~np.isnan(values["mmi"])
+                for name in MEASURES:
+                    found[name][part] = values[name]
+            if not mapped[part].all():
+                beyond, site = ~mapped[part] if self._shaking_maps else slice(None), sites()
+                values = self._modelled(east[beyond], north[beyond], None if site is None else site[part][beyond])
+                for name in MEASURES:
+                    found[name][part][beyond] = values[name]
+        self._places += count
+        self._beyond += count - int(mapped.sum())
+        return Shaking(found["pga"], found["pgv"], found["mmi"], found["mmi_sd"], found["epicentre_km"], mapped)
+
+    def _modelled(self, east: Floats, north: Floats, vs30: Floats | None) -> dict[str, Floats]:
+        self._used_vs30 |= vs30 is not None and not np.isnan(vs30).all()
+        values = self._model.at(east, north, vs30)
+        values["mmi_sd"] = np.maximum(values["mmi_sd"], LEAST_MMI_SD)
+        if not self._shaking_maps:
+            return values
+        continued = {name: each.applied(values[name], east, north, vs30) for name, each in self._departures.items()}
+        return _completed(continued) | {"mmi_sd": values["mmi_sd"]}
+
+    @cached_property
+    def _departures(self) -> dict[str, "_Departure"]:
+        return {measure: _Departure(measure, self._maps[measure], self._model) for measure in self._shaking_maps}
+
+    @property
+    def basis(self) -> str:
+        """What the shaking rests on, at all the places so far."""
+        model = self._model.describe(vs30=self._used_vs30)
+        if not self._shaking_maps:
+            return model
+        maps = " and ".join(dict.fromkeys(self._sources[measure] for measure in self._shaking_maps))
+        maps += "" if "mmi" in self._maps else ", as MMI by Worden et al. 2012"
+        if not self._beyond:
+            return maps
+        share = self._beyond / self._places
+        shown = "all" if share == 1 else "under 1% of" if share < 0.01 else f"{min(share, 0.99):.0%} of"
+        return f"{maps}; beyond its edge ({shown} cells), {model}, levelled to it"
 
 
 def _completed(known: dict[str, Floats]) -> dict[str, Floats]:

@@ -45,7 +45,7 @@ class Origin:
             np.radians(latitude),
             np.radians(self.latitude),
         )
-        (sin_lat, cos_lat), (sin_turn, cos_turn) = _sine_and_cosine(lat), _sine_and_cosine(turn)
+        (sin_lat, cos_lat), (sin_turn, cos_turn) = sine_and_cosine(lat), sine_and_cosine(turn)
         towards = cos_lat * cos_turn
         east, north = cos_lat * sin_turn, np.cos(lat0) * sin_lat - np.sin(lat0) * towards
         sine = np.maximum(np.sqrt(east * east + north * north), 1e-300)
@@ -61,7 +61,7 @@ class Origin:
         return bool(self.distance_km(other.longitude, other.latitude) <= _SAME_PLACE_KM)
 
 
-def _sine_and_cosine(radians: Floats) -> tuple[Floats, Floats]:
+def sine_and_cosine(radians: Floats) -> tuple[Floats, Floats]:
     """From one tangent, which takes less time than either of them."""
     half = np.tan(radians / 2)
     scale = 2 / (1 + half * half)

@@ -1,0 +1,95 @@
+"""Working out an assessment: one read of the tiles, then the districts' counts from the model and the reports."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hexhaven.pl import db
+from hexhaven.pl.quake.inputs import Reader, Tile
+from hexhaven.pl.quake.reports import HIT
+from hexhaven.pl.quake.spool import Arrays, Spool
+from hexhaven.quake.impact.bp import BpNetwork
+from hexhaven.quake.impact.region import Floats, Region, Summary
+from hexhaven.quake.impact.spreading import parts_of
+from hexhaven.quake.impact.updating import Estimate, Reports, update
+
+if TYPE_CHECKING:
+    from hexhaven.pl.quake.assessing import Request
+
+# The packaged curve gives another outcome only its shape: the reports must set the level.
+_UNKNOWN_LEVEL_SD = 2.0
+
+
+@dataclass(frozen=True)
+class Results:
+    reader: Reader
+    summary: Summary
+    uncounted_km2: Floats  # each district's area with no population data
+    nearest_km: float  # from the epicentre to a cell
+    reports: Reports
+    estimate: Estimate
+    cells: Spool  # by tile: the cells' `id`, `area_km2`, `population` and `mmi`, and each part's `cell`
+    parts: Spool  # by tile, for `spread`
+
+
+@contextmanager
+def computed(request: "Request") -> Iterator[Results]:
+    study, model = request.study, request.choice.model
+    gaps = f"SELECT FROM {study.relation('cell_population')} WHERE population IS NULL LIMIT 1"
+    reader = Reader(
+        study, request.event, request.factors, areas=isinstance(model, BpNetwork) or db.row(gaps) is not None
+    )
+    cells, unmodelled, parts = Spool("cells"), Spool("unmodelled"), Spool("parts")
+    uncounted_km2, counts = np.zeros((2, len(reader.districts)))
+    nearest_km = []
+
+    def regions() -> Iterator[Region]:
+        for tile in reader:
+            region = tile.region
+            uncounted_km2[:] += region.sums(region.area_km2 * ~tile.counted)
+            nearest_km.append(region.factors["epicentre_km"].min())
+            cells.append(_cells(tile))
+            unmodelled.append(_packed(region, model.features))
+            yield region
+
+    summary = Summary.of(regions())
+    for arrays in unmodelled:
+        db.poll()
+        region = _unpacked(arrays, model.features, summary)
+        prior = model.prior(region)
+        counts += prior.counts
+        parts.append(parts_of(region, prior))
+    unmodelled.close()
+    prior, known = replace(prior, counts=counts), Reports(*reader.counts(request.reports))
+    if request.outcome != HIT and request.choice.stored is None:
+        prior = replace(prior, level_sd=_UNKNOWN_LEVEL_SD)
+    estimate = update(summary, prior, known, db.progress)
+    yield Results(reader, summary, uncounted_km2, min(nearest_km), known, estimate, cells, parts)
+    cells.close()
+    parts.close()
+
+
+def _cells(tile: Tile) -> Arrays:
+    people, counted = (np.bincount(tile.cell, values) for values in (tile.region.population, tile.counted))
+    return {
+        "id": tile.cells,
+        "area_km2": tile.cell_area_km2,
+        "population": np.where(counted > 0, people, np.nan),
+        "mmi": tile.cell_mmi.astype(np.float32),
+        "cell": tile.cell.astype(np.int32),
+    }
+
+
+def _packed(region: Region, names: list[str]) -> Arrays:
+    """What a model reads of a region."""
+    factors = {str(number): region.factors[name] for number, name in enumerate(names)}
+    return {"district": region.district, "population": region.population, "area_km2": region.area_km2, **factors}
+
+
+def _unpacked(arrays: Arrays, names: list[str], summary: Summary) -> Region:
+    factors, nowhere = {name: arrays[str(number)] for number, name in enumerate(names)}, np.empty(0)
+    sizes = arrays["population"], arrays["area_km2"]
+    return Region(len(summary.people), arrays["district"], *sizes, nowhere, nowhere, factors, summary)

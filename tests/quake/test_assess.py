@@ -141,6 +141,37 @@ def test_a_refresh_assesses_again_exactly_when_an_input_changed_and_keeps_ids(to
     assert db.value(ASSESS) == totals[-1]
 
 
+def test_only_an_edit_to_what_an_assessment_reads_has_it_redone(town):
+    db = town(populated="x < 5")
+    layers = {"vs30": 300, "elevation": 10, "gdp": 900, "features.adobe": 0.5}
+    for number, (role, value) in enumerate(layers.items()):
+        db.execute(f"CREATE TABLE t{number} AS SELECT {value}::float8 * (1 + y) AS v, x, geom FROM town_squares")
+        db.execute("SELECT hex_add_layer('town', %s, %s, '{\"value\": \"v\"}')", [role, f"t{number}"])
+
+    def redone_after(change):
+        db.execute("SELECT hex_refresh('town')")
+        db.execute(change)
+        steps = db.value("SELECT hex_refresh('town')")
+        assert "features" in steps
+        return "assessments" in steps
+
+    def roles_read():
+        return [role for n, role in enumerate(layers) if redone_after(f"UPDATE t{n} SET v = v * 1.1 WHERE x = 1")]
+
+    db.execute(ASSESS)
+    assert roles_read() == ["vs30"]
+    db.execute("SELECT quake_add_report('town', 'quake', code, 5000 - 900 * x - y, true) FROM town_squares WHERE x < 5")
+    assert roles_read() == ["vs30", "elevation"]
+    db.execute("SELECT quake_train('town', 'quake', 'bp', epochs => 1)")
+    assert roles_read() == list(layers)
+    # The same cells and people, but more land with no population data.
+    unassessed = "SELECT unassessed_km2 FROM town.quake_totals"
+    before = db.value(unassessed)
+    db.execute("CREATE TABLE kept AS TABLE town_people; CREATE OR REPLACE VIEW town_people AS TABLE kept")
+    assert redone_after("UPDATE town_squares SET geom = ST_Expand(geom, 0, 1e-5) WHERE code = 'd53'")
+    assert db.value(unassessed) > before
+
+
 def test_look_ups_load_no_python_and_idle_calls_nothing_slow(struck_city):
     calls = (
         "SELECT quake_train('city', 'synthetic_quake', 'curve', if_changed => true);"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hexhaven.errors import HexhavenError, NotReady
 from hexhaven.pl import arguments, clients, db, events, features
 from hexhaven.pl.events import Event
+from hexhaven.pl.layers import sources
 from hexhaven.pl.planning import saved
 from hexhaven.pl.quake import inputs, relations, reports
 from hexhaven.pl.quake.choice import Choice, choose
@@ -44,13 +45,15 @@ class Request:
 
     @property
     def fingerprint(self) -> str:
-        event = self.event
-        districts = db.value(
-            "SELECT md5(string_agg((id, district_id, name, population)::text, '' ORDER BY id))"
-            f" FROM {self.study.relation('districts')}"
+        # The districts make the grid, and give the names and the census.
+        study, event = self.study, self.event
+        districts, chosen = (
+            sources.fingerprint(study.relation("districts")),
+            (self.named, self.choice.key, self.caution),
         )
-        chosen = self.named, self.choice.key, self.caution
-        return inputs.digest(self.study, districts, event.id, event.version, chosen, sorted(self.reports.items()))
+        return inputs.digest(
+            study, self.factors, districts, event.id, event.version, chosen, sorted(self.reports.items())
+        )
 
 
 @events.changes

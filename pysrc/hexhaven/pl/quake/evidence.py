@@ -49,7 +49,8 @@ def _held_out(
     arguments.seed_number(seed)
     arguments.between("repeats", repeats, 1, 20)
     region, counts, districts = reported(study, event, outcome, _FEWEST_REPORTS)
-    key = inputs.digest(study, study.id, event, counts.tobytes(), districts, seed, repeats)
+    asked = study.id, event, counts.tobytes(), districts, seed, repeats
+    key = inputs.digest(study, inputs.factor_names(study), *asked)
     if key not in _latest:
         found = evaluation.held_out(region, counts, _unseen_curve(event), seed, repeats, db.progress)
         _latest.clear()

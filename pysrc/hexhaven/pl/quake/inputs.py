@@ -39,9 +39,14 @@ class Tile:
     cell_mmi: Floats
 
 
-def digest(study: Study, *parts: Any) -> str:
-    """Changes when the study's features, Hexhaven's version or any of `parts` do."""
-    return hashlib.sha256(repr((__version__, features.fingerprint(study), parts)).encode()).hexdigest()[:32]
+def digest(study: Study, factors: Iterable[str], *parts: Any) -> str:
+    """Changes when Hexhaven's version, any of `parts`, or the features that a `Reader` of these factors reads do."""
+    roles = {"population", "vs30", *(ENVIRONMENTAL.get(name, f"features.{name}") for name in _stored(factors))}
+    return hashlib.sha256(repr((__version__, features.fingerprint(study, roles), parts)).encode()).hexdigest()[:32]
+
+
+def _stored(factors: Iterable[str]) -> list[str]:
+    return [name for name in dict.fromkeys(factors) if name not in (*SHAKING, DENSITY)]
 
 
 def factor_names(study: Study) -> list[str]:
@@ -65,7 +70,7 @@ class Reader:
                 f'study "{study.name}" has no population yet', hint="Add a population layer, then run hex_refresh."
             )
         self._study, self._areas = study, areas
-        self._stored = [name for name in dict.fromkeys(factors) if name not in (*SHAKING, DENSITY)]
+        self._stored = _stored(factors)
         self.field, self.tiles = shaking.field_of(event), shaking.tiles_of(study)
         self.districts = db.rows(
             f"SELECT id, district_id, name, population FROM {study.relation('districts')} ORDER BY id"

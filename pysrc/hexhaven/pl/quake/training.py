@@ -40,7 +40,8 @@ def train(
     features.refresh(study)
     taught = [event, *(events.find(study, name) for name in dict.fromkeys(other_events or []) if name != event.name)]
     reports = [sorted(lessons.final_reports(study, each, outcome).items()) for each in taught]
-    fingerprint = inputs.digest(study, method, outcome, settings, [(e.id, e.version) for e in taught], reports)
+    versions = [(each.id, each.version) for each in taught]
+    fingerprint = inputs.digest(study, inputs.factor_names(study), method, outcome, settings, versions, reports)
     if if_changed and (version := _trained_already(study, event, method, outcome, fingerprint)):
         return version
     needed, found = FEWEST_REPORTS[method], sum(map(len, reports))

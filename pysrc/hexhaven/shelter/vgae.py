@@ -28,11 +28,11 @@ class Network:
     def __init__(self, x: Floats, edges: Ints, hidden: int, random: np.random.Generator) -> None:
         cells, latent = x.shape
         spread = propagation(adjacency_of(edges, cells))
-        self._spread = spread.indptr.astype(np.int32), spread.indices.astype(np.int32), spread.data.astype(np.float32)
+        self._spread = np.uint32(spread.indptr), np.uint32(spread.indices), np.float32(spread.data)
         self._spread_x = torch.from_numpy((spread @ x).astype(np.float32))
         self._random = random
         # As many random pairs as edges: on average, the cross-entropy with both classes weighted alike.
-        self.pairs = np.ascontiguousarray(np.concatenate([edges, edges]), np.int32)
+        self.pairs = np.ascontiguousarray(np.concatenate([edges, edges]), np.uint32)
         self._edges = len(edges)
         # Each epoch's noise is a random window on this pool, which is cheaper than drawing it afresh.
         self._noise = torch.from_numpy(random.standard_normal(2 * x.size, np.float32))
@@ -41,9 +41,13 @@ class Network:
             glorot = np.sqrt(6 / sum(shape))
             self.weights[name] = torch.tensor(random.uniform(-glorot, glorot, shape), dtype=torch.float32)
             self.weights[f"{name}_bias"] = torch.zeros(shape[1])
+        # Fresh arrays in each epoch would spend a third of it on page faults.
+        self._wide = [torch.empty(cells, hidden) for _ in range(3)]
+        self._narrow = [torch.empty(cells, latent) for _ in range(4)]
 
-    def _propagate(self, dense: torch.Tensor) -> torch.Tensor:
-        return torch.from_numpy(kernels.propagate(*self._spread, dense.numpy()))
+    def _propagate(self, dense: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+        kernels.propagate(*self._spread, dense.numpy(), out.numpy())
+        return out
 
     def draw(self) -> torch.Tensor:
         """Draw the pairs that stand for non-neighbours, and return the noise for sampling Z."""
@@ -53,30 +57,31 @@ class Network:
         return self._noise[start : start + size].view(cells, -1)
 
     def backward(self, noise: torch.Tensor) -> torch.Tensor:
-        """Set each weight's gradient, and return μ."""
+        """Set each weight's gradient, and return μ, which the next call overwrites."""
         w, cells = self.weights, len(noise)
-        hidden = torch.addmm(w["hidden_bias"], self._spread_x, w["hidden"]).relu_()
-        gathered = self._propagate(hidden)
-        mean = torch.addmm(w["mean_bias"], gathered, w["mean"])
-        sd = torch.addmm(w["log_sd_bias"], gathered, w["log_sd"]).clamp_(max=_MOST_LOG_SD).exp_()
-        z = torch.addcmul(mean, noise, sd).numpy()
+        (hidden, gathered, by_gathered), (mean, sd, z, by_z) = self._wide, self._narrow
+        torch.addmm(w["hidden_bias"], self._spread_x, w["hidden"], out=hidden).relu_()
+        self._propagate(hidden, gathered)
+        torch.addmm(w["mean_bias"], gathered, w["mean"], out=mean)
+        torch.addmm(w["log_sd_bias"], gathered, w["log_sd"], out=sd).clamp_(max=_MOST_LOG_SD).exp_()
+        torch.addcmul(mean, noise, sd, out=z)
 
-        error = torch.from_numpy(kernels.inner_products(z, self.pairs)).sigmoid_()
+        error = torch.from_numpy(kernels.inner_products(z.numpy(), self.pairs)).sigmoid_()
         error[: self._edges] -= 1
-        by_z = torch.from_numpy(kernels.inner_products_backward(z, self.pairs, error.div_(self._edges).numpy()))
+        kernels.inner_products_backward(z.numpy(), self.pairs, error.div_(self._edges).numpy(), by_z.zero_().numpy())
         # The divergence is each cell's mean, over the number of cells, as in Kipf and Welling's code.
         divergence = 1 / cells**2
-        by_log_sd = (by_z * noise).add_(sd, alpha=divergence).mul_(sd).sub_(divergence)
+        by_log_sd = torch.mul(by_z, noise, out=z).add_(sd, alpha=divergence).mul_(sd).sub_(divergence)
         by_mean = by_z.add_(mean, alpha=divergence)
+        self._set_gradient("mean", gathered, by_mean)
+        self._set_gradient("log_sd", gathered, by_log_sd)
+        torch.mm(by_mean, w["mean"].T, out=by_gathered).addmm_(by_log_sd, w["log_sd"].T)
         # Â is symmetric, so it is its own backward pass.
-        by_hidden = self._propagate((by_mean @ w["mean"].T).addmm_(by_log_sd, w["log_sd"].T)).mul_(hidden.sign_())
-        for name, source, by_output in (
-            ("hidden", self._spread_x, by_hidden),
-            ("mean", gathered, by_mean),
-            ("log_sd", gathered, by_log_sd),
-        ):
-            w[name].grad, w[f"{name}_bias"].grad = source.T @ by_output, by_output.sum(dim=0)
+        self._set_gradient("hidden", self._spread_x, self._propagate(by_gathered, gathered).mul_(hidden.sign_()))
         return mean
+
+    def _set_gradient(self, layer: str, source: torch.Tensor, by_output: torch.Tensor) -> None:
+        self.weights[layer].grad, self.weights[f"{layer}_bias"].grad = source.T @ by_output, by_output.sum(dim=0)
 
 
 @dataclass
@@ -95,7 +100,7 @@ class VGAE:
         random = np.random.default_rng(self.seed)
         held = np.zeros(len(edges), bool)
         held[random.permutation(len(edges))[: int(len(edges) * _VALIDATION_SHARE)]] = True
-        checked = np.concatenate([edges[held], random.integers(len(x), size=(held.sum(), 2))]).astype(np.int32)
+        checked = np.concatenate([edges[held], random.integers(len(x), size=(held.sum(), 2))]).astype(np.uint32)
         linked = (torch.arange(len(checked)) < held.sum()).float()
         network = Network(x, edges[~held], self.hidden, random)
         step = _adam(list(network.weights.values()), self.learning_rate)

@@ -10,7 +10,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from benchmarks.harness import Bench, Row
+from benchmarks.harness import Bench, Row, Times
 from hexhaven.server import embedded
 from hexhaven.server.cluster import Cluster
 
@@ -27,7 +27,9 @@ def _figure(value: float | None, unit: str = "") -> str:
     return f"{value:,.0f} {unit}".strip() if value >= 100 else f"{value:.3g} {unit}".strip()
 
 
-def _line(row: Row) -> str:
+def _line(row: Row | Times) -> str:
+    if isinstance(row, Times):
+        return f"| {' | '.join([row.call, *(_figure(seconds, 's') for seconds in row.seconds)])} |"
     ratio, target, met = "", "", True
     if row.theirs is not None and row.at_most_times is not None:
         ratio = f"{_figure(row.ours / row.theirs)}× the cost"
@@ -63,10 +65,11 @@ def _write(name: str, text: str) -> None:
 
 def _run(bench: Bench, name: str, write: bool) -> bool:
     """Say whether the benchmark ran to its end. One that fails writes nothing, and does not stop the others."""
-    print(f"\n## {name}\n\n{HEADER}")
-    lines = [HEADER]
     try:
-        for row in importlib.import_module(f"benchmarks.{name}").rows(bench):
+        module = importlib.import_module(f"benchmarks.{name}")
+        lines = [getattr(module, "HEADER", HEADER)]
+        print(f"\n## {name}\n\n{lines[0]}")
+        for row in module.rows(bench):
             lines.append(_line(row))
             print(lines[-1], flush=True)
     except Exception:

@@ -1,9 +1,64 @@
 """Whole commands, as a user waits for them."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas
+import psycopg
+import pyogrio
+from sklearn.metrics import average_precision_score
 
 from benchmarks.harness import Bench, Row, timed
+from hexhaven.exporting import MAPS
+
+
+def _assert_agreement(connection: psycopg.Connection, output: Path) -> str:
+    """Hold the script's answers to the study's, and say how good each one's scores are."""
+    cursor = connection.execute(
+        """
+        SELECT id, f.population, score, people_within, id IN (SELECT cell::bigint FROM taipei.shelters) AS sheltered,
+            quake_hit_density(id, 'basin_scenario') * area_km2 AS hit
+        FROM taipei.features AS f JOIN taipei.shelter_cells USING (id) JOIN taipei.cells USING (id)
+        """
+    )
+    ours = pandas.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description]).set_index("id")
+    theirs = pyogrio.read_dataframe(output, read_geometry=False).set_index("id")
+    assert len(ours.index.symmetric_difference(theirs.index)) < len(ours) / 1000
+    ours, theirs = ours.fillna(0).align(theirs.assign(people_within=theirs.coverage * theirs.population), "inner", 0)
+    # The script repairs no streets, and lets nobody cut across open ground.
+    for column, tolerance in {"population": 0.01, "hit": 0.01, "people_within": 0.1}.items():
+        apart = (ours[column] - theirs[column]).abs().sum() / ours[column].sum()
+        assert apart < tolerance, (column, apart)
+    assert np.corrcoef(ours.score, theirs.score)[0, 1] > 0.97
+    precision = [average_precision_score(ours.sheltered, side.score) for side in (theirs, ours)]
+    assert abs(precision[0] - precision[1]) < 0.02, precision
+    return "average precision {:.2f} to our {:.2f}".format(*precision)
+
+
+def _against_script(bench: Bench, url: str, our_s: float) -> Row:
+    classes, output = bench.scratch / "classes.json", bench.scratch / "script.gpkg"
+    script = [sys.executable, "-m", "benchmarks.taipei_script", bench.data / "taipei", classes, output]
+    with psycopg.connect(url) as connection:
+        [(mapping,)] = connection.execute("SELECT json_agg(c)::text FROM hexhaven.classes AS c")
+        classes.write_text(mapping)
+        their_s, _ = timed(partial(subprocess.run, script, check=True), 1)
+        peer = f"plain script ({_assert_agreement(connection, output)})"
+    return Row("`hexhaven run`, from files to report", "taipei", peer, our_s, their_s, faster=3)
+
+
+def _export(bench: Bench, url: str) -> Row:
+    ours, theirs = bench.scratch / "taipei.gpkg", bench.scratch / "ogr.gpkg"
+    command = ["ogr2ogr", "-overwrite", theirs, f"PG:{url}", "-oo", "ACTIVE_SCHEMA=taipei", *MAPS]
+    our_s, _ = timed(partial(bench.cli, "export", "taipei", "-o", ours, db=url))
+    their_s, _ = timed(lambda: (theirs.unlink(missing_ok=True), subprocess.run(command, check=True)))
+    for layer in MAPS:
+        found, expected = (pyogrio.read_dataframe(path, layer=layer) for path in (ours, theirs))
+        assert sorted(found.geometry.to_wkb()) == sorted(expected.geometry.to_wkb())
+    return Row("`hexhaven export`", "taipei", "ogr2ogr, which writes no styles", our_s, their_s, faster=2)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -11,7 +66,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("`hexhaven --help`", "", "", timed(partial(bench.cli, "--help"))[0])
     for study in "el_salvador", "taipei":
         run = partial(bench.cli, "run", bench.data / study / "study.toml", db=url)
-        yield Row("`hexhaven run`, from files to report", study, "", timed(run, 1)[0])
+        seconds, _ = timed(run, 1)
+        alone = Row("`hexhaven run`, from files to report", study, "", seconds)
+        yield _against_script(bench, url, seconds) if study == "taipei" else alone
         yield Row("`hexhaven run`, with nothing changed", study, "", timed(run, 2)[0])
-    export = partial(bench.cli, "export", "taipei", "-o", bench.scratch / "taipei.gpkg", db=url)
-    yield Row("`hexhaven export`", "taipei", "", timed(export, 1)[0])
+    yield _export(bench, url)

@@ -34,6 +34,14 @@ class Row:
     at_most: float | None = None
 
 
+@dataclass(frozen=True)
+class Times:
+    """A row of bare times, for a benchmark that has a `HEADER` of its own."""
+
+    call: str
+    seconds: list[float | None]
+
+
 def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
     """The least wall time of some runs, in seconds, and the last result."""
     best = float("inf")
@@ -73,9 +81,9 @@ class Bench:
         return self.cluster.url(name)
 
     def cli(self, *arguments: Any, db: str | None = None) -> str:
-        """Run the command line, and return what it printed."""
+        """Run the command line, and return what it printed. With no URL, the cluster is its embedded server."""
         command = [sys.executable, "-m", "hexhaven", *map(str, arguments)]
-        environment = os.environ | {"HEXHAVEN_DB": db or self.url}
+        environment = os.environ | {"HEXHAVEN_DB": db or self.url, "HEXHAVEN_HOME": str(self.cluster.home)}
         done = subprocess.run(command, env=environment, cwd=self.scratch, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
         return done.stdout

@@ -11,10 +11,12 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 from hexhaven.planning import Floats, space
+from hexhaven.planning.atlas import Atlas
+from hexhaven.planning.nearest import Nearest
 from hexhaven.planning.problem import Problem
 from hexhaven.planning.solver import solve
-from hexhaven.planning.streets import Streets
-from hexhaven.planning.walking import DETOUR, OFF_STREET_M, Network, Walks
+from hexhaven.planning.streets import Patch, Streets
+from hexhaven.planning.walking import DETOUR, OFF_STREET_M
 
 _SITES, _RADIUS_M = 50, 500
 
@@ -59,14 +61,14 @@ def _against_spopt(connection: psycopg.Connection, city: str) -> Row:
 def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Row]:
     """pgRouting is handed the repaired network with homes and shelters already joined to it, and searches it once.
 
-    The first row is that search alone. In the second, Hexhaven also reads the study, joins the shelters to the
-    streets, measures the homes that are far from any, and counts people.
+    In the first row Hexhaven also joins them, from arrays. In the second it reads the study as well,
+    measures the homes that are far from any, and counts people.
     """
     connection.execute("CREATE EXTENSION IF NOT EXISTS pgrouting")
     connection.execute(f"CREATE TEMP TABLE streets AS SELECT * FROM hex_streets('{city}')")
     ends = "ST_X(ST_StartPoint(geom)), ST_Y(ST_StartPoint(geom)), ST_X(ST_EndPoint(geom)), ST_Y(ST_EndPoint(geom))"
     streets = _array(connection, f"SELECT source, target, {ends} FROM streets")
-    edges = streets[:, :2].astype(int)
+    edges = streets[:, :2].astype(np.int32)
     nodes = np.zeros((edges.max() + 1, 3))
     nodes[edges.ravel()] = space.from_degrees(*streets[:, 2:].reshape(-1, 2).T)
     query = f"SELECT ST_X(site_geom), ST_Y(site_geom) FROM {city}.shelters WHERE usable"
@@ -75,7 +77,7 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Ro
     cells = [cell for (cell,) in connection.execute(f"SELECT cell::text FROM {whole} ORDER BY id")]
     children = f"SELECT h3_cell_to_children(cell, 10)::point AS home FROM {whole} ORDER BY id"
     homes = space.from_degrees(*_array(connection, f"SELECT home[0], home[1] FROM ({children}) AS h").T)
-    shelter_m = _link_shelters(connection, space.Segments(nodes, edges), shelters)
+    shelter_m = _link_shelters(connection, Streets(nodes, edges), shelters)
     home_m, node = space.tree_of(nodes).query(homes, distance_upper_bound=OFF_STREET_M)
     connection.execute(
         "CREATE TEMP TABLE homes AS SELECT node, n - 1 AS home FROM unnest(%s::int[]) WITH ORDINALITY AS h (node, n)",
@@ -95,8 +97,10 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Ro
     size = f"{city}, {len(edges):,} segments"
 
     joined = np.isfinite(home_m)
-    walks = Walks(homes[joined], shelters, Network.joining(homes[joined], Streets(nodes, edges)))
-    our_s, found_m = timed(lambda: walks.nearest_m(np.arange(len(shelters))))
+    # With a single piece, nothing is taken for a scrap.
+    none, piece = np.zeros(0, int), np.zeros(len(edges), int)
+    patch = Patch(nodes, edges, space.box_of(nodes), none, none, piece, np.ones(1))
+    our_s, found_m = timed(lambda: Nearest(shelters, Atlas([lambda: patch])).distance_m(homes[joined]))
     their_s, _ = timed(lambda: connection.execute(f"SELECT max(agg_cost) FROM {search}").fetchall(), 2)
     np.testing.assert_allclose(found_m, expected_m[joined], atol=0.5)
     yield Row("Street search from all shelters", size, "pgRouting", our_s, their_s, faster=5)
@@ -113,15 +117,17 @@ def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Ro
     yield Row("shelter_coverage, whole call", size, "pgRouting, search only", our_s, their_s, faster=5)
 
 
-def _link_shelters(connection: psycopg.Connection, segments: space.Segments, shelters: Floats) -> Floats:
+def _link_shelters(connection: psycopg.Connection, streets: Streets, shelters: Floats) -> Floats:
     """Make the table `links`: the streets, and a way from node 0 through each shelter. Gives their access distances."""
-    edge, fraction, access_m = segments.nearest(shelters, OFF_STREET_M)
-    links_m = access_m[:, None] + segments.length_m[edge, None] * np.column_stack([fraction, 1 - fraction])
+    edge, fraction, access_m = streets.nearest(shelters, OFF_STREET_M)
+    links_m = access_m[:, None] + streets.length_m(streets.edges[edge].T)[:, None] * np.column_stack(
+        [fraction, 1 - fraction]
+    )
     connection.execute(
         "CREATE TEMP TABLE links AS SELECT id, source, target, length_m AS cost FROM streets UNION ALL"
         " SELECT -n, 0, node, cost FROM unnest(%s::bigint[], %s::float8[]) WITH ORDINALITY AS l (node, cost, n)"
         " WHERE cost < 'Infinity'",
-        [segments.edges[edge].ravel().tolist(), links_m.ravel().tolist()],
+        [streets.edges[edge].ravel().tolist(), links_m.ravel().tolist()],
     )
     return access_m
 

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION hexhaven._coverage_columns(
     capacity boolean, m2_per_person float8, default_capacity float8, lost_mmi float8, lose_hazards boolean
 ) RETURNS TABLE (cells text, districts text[], figures text[]) LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.planning import coverage
-    return [coverage.report(globals())]
+    return coverage.report(globals())
 $$;
 
 CREATE OR REPLACE FUNCTION shelter_coverage(
@@ -59,8 +59,8 @@ COMMENT ON FUNCTION shelter_set_reach IS
 CREATE OR REPLACE FUNCTION hexhaven._street_columns(study text)
 RETURNS TABLE (id text, source text, target text, length_m text, x1 text, y1 text, x2 text, y2 text)
 LANGUAGE plpython3u STABLE AS $$
-    from hexhaven.pl.planning import ground
-    return ground.street_arrays(study)
+    from hexhaven.pl.planning import network
+    return network.arrays(study)
 $$;
 
 CREATE OR REPLACE FUNCTION hex_streets(study text) RETURNS SETOF hex_street_row LANGUAGE sql STABLE

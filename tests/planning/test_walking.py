@@ -1,5 +1,6 @@
 """Street repair and walks on arrays, against shapely, pyproj and networkx."""
 
+from collections import Counter
 from itertools import pairwise
 
 import networkx as nx
@@ -12,7 +13,9 @@ from pyproj import Geod, Proj
 
 from hexhaven.errors import TooLarge
 from hexhaven.planning import space, streets
-from hexhaven.planning.walking import DETOUR, OFF_STREET_M, Network, Walks
+from hexhaven.planning.atlas import Atlas
+from hexhaven.planning.nearest import Nearest
+from hexhaven.planning.walking import DETOUR, OFF_STREET_M, Walks
 
 seeds = st.integers(0, 10_000)
 TAIPEI = Proj(proj="aeqd", lon_0=121.5, lat_0=25, ellps="WGS84")
@@ -22,23 +25,26 @@ def places(points, plane=TAIPEI):
     return space.from_degrees(*plane(*np.array(points, float).reshape(-1, 2).T, inverse=True))
 
 
-def build(lines, levels=None, plane=TAIPEI):
+def build(lines, levels=None, plane=TAIPEI, owns=None):
     """Lines are in metres on a local plane."""
     vertices, line = shapely.get_coordinates([shapely.LineString(line) for line in lines], return_index=True)
-    return streets.build(streets.Lines(*plane(*vertices.T, inverse=True), line, np.array(levels or [0] * len(lines))))
+    levels = np.array(levels or [0] * len(lines))
+    return streets.build(streets.Lines(*plane(*vertices.T, inverse=True), line, levels), owns=owns)
 
 
-def walks(lines, homes, sites, levels=None, plane=TAIPEI):
-    homes = places(homes, plane)
-    return Walks(homes, places(sites, plane), Network.joining(homes, build(lines, levels, plane)[0]))
+def atlas_of(*patches):
+    return Atlas([lambda patch=patch: patch for patch in patches])
 
 
 def walk_m(lines, home, site, levels=None, plane=TAIPEI):
-    return walks(lines, [home], [site], levels, plane).nearest_m(np.array([0]))[0]
+    atlas = atlas_of(build(lines, levels, plane)[0])
+    return Nearest(places([site], plane), atlas).distance_m(places([home], plane))[0]
 
 
-def kinds(repairs):
-    return {kind: len(repair.line) for kind, repair in repairs.items() if len(repair.line)}
+def kinds(lines):
+    patch, repairs = build(lines)
+    made = np.r_[atlas_of(patch).scraps[0], True][repairs.piece]
+    return Counter(streets.KINDS[kind] for kind in repairs.kind[made])
 
 
 CROSS = [[(-300, 0), (320, 0)], [(0, -320), (0, 300)]]
@@ -54,7 +60,7 @@ def test_distances_are_geodesic_anywhere(longitude, latitude, bearing):
 
 def test_a_crossing_is_noded():
     assert walk_m(CROSS, (-300, 0), (0, 300)) == pytest.approx(600, abs=0.1)
-    assert kinds(build(CROSS)[1]) == {"crossing": 1}
+    assert kinds(CROSS) == {"crossing": 1}
 
 
 @pytest.mark.parametrize("level", [1, -1])
@@ -79,17 +85,17 @@ def test_only_a_small_gap_is_closed(gap_m, expected_m):
 
 def test_doubled_and_overlapping_segments_are_kept_once():
     network, repairs = build([[(0, 0), (200, 0)], [(200, 0), (0, 0)], [(100, 0), (300, 0)]])
-    assert space.Segments(network.nodes, network.edges).length_m.sum() == pytest.approx(300, abs=0.1)
-    assert set(repairs["doubled"].line) == {1, 2}
+    assert network.length_m(network.edges.T).sum() == pytest.approx(300, abs=0.1)
+    assert set(repairs.line[repairs.kind == streets.KINDS.index("doubled")]) == {1, 2}
 
 
 def test_sound_roads_need_no_repair():
-    assert kinds(build([[(0, 0), (100, 0), (200, 0)], [(100, 0), (100, 3), (100, 90)], [(200, 0), (200, 90)]])[1]) == {}
+    assert kinds([[(0, 0), (100, 0), (200, 0)], [(100, 0), (100, 3), (100, 90)], [(200, 0), (200, 90)]]) == {}
 
 
 def test_a_scrap_of_road_traps_nobody():
     lines = [[(-3000, 0), (3000, 0)], [(0, 50), (20, 50)]]
-    assert kinds(build(lines)[1]) == {"fragment": 1}
+    assert kinds(lines) == {"fragment": 1}
     assert walk_m(lines, (0, 60), (400, 0)) == pytest.approx(460, abs=1)
 
 
@@ -134,13 +140,31 @@ def test_walks_are_those_of_networkx_on_shapelys_noding(seed):
         street = off_street + nx.shortest_path_length(graph, 15 + site, home, "weight")
         expected[site, home] = min(street, DETOUR * straight if straight <= off_street else np.inf)
 
-    found = walks(lines, homes, sites)
-    assert found.nearest_m(np.arange(4)) == pytest.approx(expected.min(axis=0), abs=0.5)
-    reach = found.reach(np.arange(4), 600.0).toarray()
+    atlas, homes, sites = atlas_of(build(lines)[0]), places(homes), places(sites)
+    assert Nearest(sites, atlas).distance_m(homes) == pytest.approx(expected.min(axis=0), abs=0.5)
+    reach = Walks(homes, sites, atlas[0]).reach(600.0).toarray()
     assert np.where(reach > 0, 601 - reach, 600) == pytest.approx(expected.clip(max=600), abs=0.5)
+
+
+@given(seeds)
+def test_patches_give_the_walks_of_the_whole(seed):
+    rng = np.random.default_rng(seed)
+    # On a lattice, bridges share vertices with the roads below them.
+    lines = 250 * (rng.integers(0, 14, (70, 1, 2)) + rng.integers(-2, 3, (70, 3, 2)).cumsum(axis=1)).astype(float)
+    levels = rng.choice([0, 0, 0, 1, -1], len(lines)).tolist()
+    homes, sites = places(rng.uniform(0, 3500, (200, 2))), places(250 * rng.integers(0, 14, (2, 2)) + 10)
+    owners = space.tree_of(places(rng.uniform(0, 3500, (7, 2))))
+    whole, repairs = build(lines, levels)
+    built = [build(lines, levels, owns=lambda at, n=n: owners.query(at)[1] == n) for n in range(owners.n)]
+    one, many = atlas_of(whole), atlas_of(*(patch for patch, _ in built))
+    assert sum(len(many[n].edges) for n in range(many.count)) == len(one[0].edges)
+    assert sum((each.piece < 0).sum() for _, each in built) == (repairs.piece < 0).sum()
+    assert Nearest(sites, many).distance_m(homes) == pytest.approx(Nearest(sites, one).distance_m(homes))
+    found, expected = (Walks(homes, sites, each.around(space.box_of(homes), 2000)).reach(1500) for each in (many, one))
+    assert found.toarray() == pytest.approx(expected.toarray())
 
 
 def test_too_many_pairs_are_refused_before_any_is_measured():
     crowd = places(np.random.default_rng(0).uniform(0, 100, (6000, 2)))
     with pytest.raises(TooLarge, match="36,000,000 pairs"):
-        Walks(crowd, crowd, None).reach(np.arange(6000), 500.0)
+        Walks(crowd, crowd, None).reach(500.0)

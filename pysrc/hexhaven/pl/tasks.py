@@ -11,7 +11,14 @@ from hexhaven.pl import arguments, db, features, layers, studies, tiles
 from hexhaven.pl.features import tiling
 from hexhaven.pl.studies import Study
 
-_STEPS: dict[str, Callable[[Study, int, str], bool]] = {"feature": tiling.stage}
+
+def _ground(study: Study, tile: int, _details: str) -> bool:
+    from hexhaven.pl.planning import preparing
+
+    return preparing.stage(study, tile)
+
+
+_STEPS: dict[str, Callable[[Study, int, str], bool]] = {"feature": tiling.stage, "ground": _ground}
 
 
 @studies.as_owner
@@ -21,7 +28,10 @@ def of_refresh(study: Study) -> list[tuple[str, int, str]]:
     # New districts make a new grid, which no other connection sees until the refresh commits.
     if not every or layers.districts_changed(study):
         return []
-    return [("feature", tile, details) for tile, details in features.outstanding(study, every).items()]
+    from hexhaven.pl.planning import preparing
+
+    found = [("feature", tile, details) for tile, details in features.outstanding(study, every).items()]
+    return found + [("ground", tile, "") for tile in preparing.outstanding(study, every)]
 
 
 @studies.as_owner

@@ -1,4 +1,4 @@
-"""The loops that arrays cannot express. A pair is an entry of a CSR matrix of sites by homes."""
+"""The loops of placing people and of bounds. A pair is an entry of a CSR matrix of sites by homes."""
 
 import numpy as np
 from numba import njit
@@ -6,49 +6,6 @@ from numba import njit
 from hexhaven.planning import NOBODY, Floats, Indices
 
 _INTS, _FLOATS = "int32[::1]", "float64[::1]"
-_BAND_M = 100.0
-
-
-@njit(f"({_INTS}, {_INTS}, {_FLOATS}, int64[:, ::1], int64, float64)", cache=True)
-def walk(
-    starts: Indices, heads: Indices, lengths_m: Floats, sources: Indices, homes: int, radius_m: float
-) -> tuple[Floats, Indices, Indices]:
-    """Shortest paths from each row of sources, up to the radius, to the nodes numbered below `homes`, as CSR arrays.
-
-    scipy's Dijkstra would fill a dense row of the whole network for each. This also needs no heap: it works outwards
-    in bands, and visits a node again whenever a shorter way to it turns up.
-    """
-    best_m = np.full(len(starts), np.inf)
-    rows = np.zeros(len(sources) + 1, np.int32)
-    distance_m, home = [0.0][:0], [0][:0]
-    for row in range(len(sources)):
-        band, band_m = list(sources[row]), _BAND_M
-        touched = band.copy()
-        for node in band:
-            best_m[node] = 0
-        while band:
-            beyond, done = band[:0], 0
-            while done < len(band):
-                node = band[done]
-                done += 1
-                for link in range(starts[node], starts[node + 1]):
-                    head, next_m = np.int64(heads[link]), best_m[node] + lengths_m[link]
-                    if next_m < best_m[head] and next_m <= radius_m:
-                        if best_m[head] == np.inf:
-                            touched.append(head)
-                        best_m[head] = next_m
-                        if next_m < band_m:
-                            band.append(head)
-                        else:
-                            beyond.append(head)
-            band, band_m = beyond, band_m + _BAND_M
-        for node in touched:
-            if node < homes:
-                distance_m.append(best_m[node])
-                home.append(node)
-            best_m[node] = np.inf
-        rows[row + 1] = len(home)
-    return np.array(distance_m), np.array(home, np.int32), rows
 
 
 @njit(f"({_INTS}, {_INTS}, {_INTS}, {_FLOATS}, {_FLOATS}, {_FLOATS})", cache=True)

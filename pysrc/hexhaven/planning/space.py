@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from hexhaven.planning import Floats, Indices, Progress, quietly
+from hexhaven.planning import Floats, Indices, Mask, Progress
 from hexhaven.zonal import earth
 
 _SAMPLE_M = 50.0
@@ -28,6 +28,19 @@ def dot(a: Floats, b: Floats) -> Floats:
 
 def norm(vectors: Floats) -> Floats:
     return np.sqrt(dot(vectors, vectors))
+
+
+def box_of(places: Floats) -> Floats:
+    """A row of the least x, y and z, and one of the greatest."""
+    return np.array([[axis.min(initial=np.inf), axis.max(initial=-np.inf)] for axis in places.T]).T.copy()
+
+
+def inside(places: Floats, box: Floats, margin_m: float) -> Mask:
+    """Which places lie in the box, once it is grown by the margin."""
+    x, y, z = (
+        (axis >= low - margin_m) & (axis <= high + margin_m) for axis, low, high in zip(places.T, *box, strict=True)
+    )
+    return x & y & z
 
 
 def tree_of(places: Floats) -> KDTree:
@@ -85,28 +98,13 @@ class Segments:
             one, other = self._owner[part][one], self._owner[other]
             yield one[one < other], other[one < other]
 
-    def nearest(self, places: Floats, limit_m: float, progress: Progress = quietly) -> tuple[Indices, Floats, Floats]:
-        """Each place's nearest segment, the fraction along it and the distance, which is infinite past the limit."""
-        segment, fraction = np.zeros(len(places), np.intp), np.zeros(len(places))
-        distance_m = np.full(len(places), np.inf)
-        for part in batches(len(places), "Joining places to streets", progress):
-            unsure, tried = np.arange(part.start, part.stop), 6
-            while len(unsure):
-                sample_m, sample = self._tree.query(places[unsure], tried, distance_upper_bound=limit_m + _SAMPLE_M)
-                near = self._owner.take(sample, mode="clip")
-                along, away_m = self.project(np.repeat(places[unsure], tried, axis=0), near.ravel())
-                best = away_m.reshape(near.shape).argmin(axis=1) + np.arange(len(unsure)) * tried
-                segment[unsure], fraction[unsure], distance_m[unsure] = near.ravel()[best], along[best], away_m[best]
-                # A nearer segment would have a sample within half a spacing of its nearest point.
-                unsure = unsure[sample_m[:, -1] < distance_m[unsure] + _SAMPLE_M / 2]
-                tried *= 4
-        return segment, fraction, np.where(distance_m <= limit_m, distance_m, np.inf)
 
-    def cut(self, segment: Indices, fraction: Floats) -> tuple[Floats, Indices, Indices]:
-        """The nodes, with one added for each cut; the edges between them; and the segment that each edge is from."""
-        order = np.lexsort((fraction, segment))
-        parent, nth = runs(np.bincount(segment, minlength=len(self.edges)) + 1)
-        edges = self.edges[parent]
-        after_cut = np.flatnonzero(nth)
-        edges[after_cut, 0] = edges[after_cut - 1, 1] = len(self.nodes) + order
-        return np.vstack([self.nodes, self.at(segment, fraction)]), edges, parent
+def cut(nodes: Floats, edges: Indices, segment: Indices, fraction: Floats) -> tuple[Floats, Indices, Indices]:
+    """The nodes, with one added for each cut; the edges between them; and the segment that each edge is from."""
+    order = np.lexsort((fraction, segment))
+    start, end = nodes.take(edges.take(segment, axis=0).T, axis=0)
+    parent, nth = runs(np.bincount(segment, minlength=len(edges)) + 1)
+    pieces = edges.take(parent, axis=0)
+    after_cut = np.flatnonzero(nth)
+    pieces[after_cut, 0] = pieces[after_cut - 1, 1] = len(nodes) + order
+    return np.vstack([nodes, start + (end - start) * fraction[:, None]]), pieces, parent

@@ -1,12 +1,13 @@
 """From road lines to a network that can be walked: crossings noded, small gaps closed, doubled segments dropped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hexhaven.planning import Floats, Indices, Progress, quietly, space
+from hexhaven.planning import Floats, Indices, Mask, Progress, quietly, space, sum_by
 from hexhaven.planning.space import Segments, dot
 
 GAP_M = 5.0
@@ -14,7 +15,12 @@ _TOUCH_M = 1.0
 _SAME_M = 0.05
 # A longer chord would sag below the ground, and pass under the streets that it crosses.
 _LONGEST_DEGREES = 0.004
-_FRAGMENT_M = 2000.0
+LONGEST_M = 450.0
+FRAGMENT_M = 2000.0
+# Patches meet where their nodes lie together, so the nodes of a bridge are lifted off those of the road below.
+SAME_PLACE_M = 1e-4
+_LIFT = 2e-10  # of the Earth's radius
+_PLACES_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -28,24 +34,66 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Repair:
-    """The places where one kind of repair was made, and the line at each."""
-
-    line: Indices
-    places: Floats
-
-
-@dataclass(frozen=True)
 class Streets:
     nodes: Floats
     edges: Indices
 
+    def length_m(self, ends: Indices) -> Floats:
+        """Of the edges from the first row of nodes to the second."""
+        return space.norm(self.nodes.take(ends[1], axis=0) - self.nodes.take(ends[0], axis=0))
 
-def build(lines: Lines, progress: Progress = quietly) -> tuple[Streets, dict[str, Repair]]:
-    """The network, and its repairs by kind: `crossing`, `gap`, `doubled` and `fragment`."""
+    def edges_near(self, box: Floats, margin_m: float) -> Indices:
+        """At least those that come this near to the box."""
+        return self.edges.compress(space.inside(self.nodes, box, margin_m + LONGEST_M).take(self.edges[:, 0]), axis=0)
+
+    def nearest(self, places: Floats, limit_m: float, progress: Progress = quietly) -> tuple[Indices, Floats, Floats]:
+        """Each place's nearest edge, the fraction along it and the distance, which is infinite past the limit."""
+        from hexhaven.planning.paths import nearest_segments
+
+        segment, fraction, distance_m = np.zeros(len(places), int), np.zeros(len(places)), np.empty(len(places))
+        for part in space.batches(len(places), "Joining places to streets", progress, _PLACES_AT_ONCE):
+            segment[part], fraction[part], distance_m[part] = nearest_segments(
+                places[part], self.nodes, self.edges, limit_m
+            )
+        return segment, fraction, distance_m
+
+
+@dataclass(frozen=True)
+class Patch(Streets):
+    """An area's streets, scraps included. Its `ports` are the nodes where others go on beyond it.
+
+    A piece is a set of edges that hang together within the patch. `piece` is by edge.
+    """
+
+    box: Floats
+    ports: Indices
+    port_piece: Indices
+    piece: Indices
+    piece_m: Floats
+
+
+@dataclass(frozen=True)
+class Repairs:
+    """Each repair's kind, as a place in `KINDS`, its line and its place. `shared` has the lines that leave the patch.
+
+    A fragment is one only if its `piece` turns out to be a scrap. Other repairs have -1 there.
+    """
+
+    kind: Indices
+    line: Indices
+    places: Floats
+    shared: Indices
+    piece: Indices
+
+
+KINDS = ("crossing", "gap", "doubled", "fragment")
+
+
+def build(
+    lines: Lines, progress: Progress = quietly, owns: Callable[[Floats], Mask] | None = None
+) -> tuple[Patch, Repairs]:
+    """The network, and its repairs. `owns` says which places are the patch's; lines within 1 km matter."""
     nodes, edges, line, tips = _segments(_shortened(lines))
-    if not len(edges):
-        return Streets(nodes, edges), {}
     progress("Repairing streets", 0, 1)
     segments, level = Segments(nodes, edges), lines.level[line]
     one, other, along_one, along_other = _crossings(segments, level, progress)
@@ -54,13 +102,15 @@ def build(lines: Lines, progress: Progress = quietly) -> tuple[Streets, dict[str
 
     cuts = len(nodes) + np.arange(2 * len(one) + len(tip))
     crossed, crossing, feet = np.split(cuts, [len(one), 2 * len(one)])
-    nodes, edges, parent = segments.cut(np.r_[one, other, target], np.r_[along_one, along_other, along_target])
+    nodes, edges, parent = space.cut(
+        nodes, edges, np.r_[one, other, target], np.r_[along_one, along_other, along_target]
+    )
     edges = np.vstack([edges, np.column_stack([np.r_[crossed, tip], np.r_[crossing, feet]])])
     edge_line = line[np.r_[parent, one, own]]
 
     length_m = space.norm(nodes[edges[:, 0]] - nodes[edges[:, 1]])
-    merged = _components(len(nodes), edges[length_m < _SAME_M])
-    places = np.empty((merged.max() + 1, 3))
+    merged = components(len(nodes), edges[length_m < _SAME_M])
+    places = np.empty((merged.max(initial=-1) + 1, 3))
     places[merged[::-1]] = nodes[::-1]
     edges = np.sort(merged[edges], axis=1)
     real = np.flatnonzero(edges[:, 0] != edges[:, 1])
@@ -68,26 +118,45 @@ def build(lines: Lines, progress: Progress = quietly) -> tuple[Streets, dict[str
     doubled = np.setdiff1d(real[real < len(parent)], kept, assume_unique=True)
     progress("Repairing streets", 1, 1)
 
-    # A scrap of road that joins nothing, such as a car park's, would trap the people who live beside it.
-    piece = _components(len(places), edges[kept])[edges[kept, 0]]
-    piece_m = np.bincount(piece, length_m[kept])
-    scrap = piece_m[piece] < min(_FRAGMENT_M, piece_m.max(initial=0) / 100)
-
-    def listed(lines: Indices, at: Indices) -> Repair:
-        first = np.unique(lines.astype(np.int64) * len(places) + at, return_index=True)[1]
-        return Repair(lines[first], places[at[first]])
-
     touches = gap_m < _SAME_M
-    repairs = {
-        "crossing": listed(line[np.r_[one, own[touches]]], merged[np.r_[crossed, tip[touches]]]),
-        "gap": listed(line[own[~touches]], merged[tip[~touches]]),
-        "doubled": listed(edge_line[doubled], edges[doubled, 0]),
-        "fragment": listed(edge_line[kept[scrap]], edges[kept[scrap], 0]),
-    }
-    return Streets(places, edges[kept[~scrap]].astype(np.int32)), repairs
+    repairs = [
+        (line[np.r_[one, own[touches]]], merged[np.r_[crossed, tip[touches]]]),
+        (line[own[~touches]], merged[tip[~touches]]),
+        (edge_line[doubled], edges[doubled, 0]),
+    ]
+    return _patch(Streets(places, edges[kept]), edge_line[kept], repairs, owns or (lambda at: np.ones(len(at), bool)))
 
 
-def _components(count: int, edges: Indices) -> Indices:
+def _patch(
+    streets: Streets, line: Indices, repairs: list[tuple[Indices, Indices]], owns: Callable[[Floats], Mask]
+) -> tuple[Patch, Repairs]:
+    """The edges whose first node is owned. `repairs` has the lines and the nodes of each kind but the last."""
+    owned = owns(streets.nodes)
+    ours = owned[streets.edges[:, 0]]
+    used, foreign = np.zeros((2, len(owned)), bool)
+    used[streets.edges[ours]], foreign[streets.edges[~ours]] = True, True
+    number = np.cumsum(used) - 1
+    own = Streets(streets.nodes[used], number[streets.edges[ours]].astype(np.int32))
+    node_piece, ports = components(len(own.nodes), own.edges), number[used & foreign]
+    piece = node_piece[own.edges[:, 0]]
+    piece_m = sum_by(piece, own.length_m(own.edges.T))
+
+    short = np.flatnonzero(ours)[piece_m[piece] < FRAGMENT_M]
+    repairs = [*repairs, (line[short], streets.edges[short, 0])]
+    kind = space.runs(np.array([len(at) for _, at in repairs]))[0]
+    on, at = map(np.concatenate, zip(*repairs, strict=True))
+    shared = np.unique(np.r_[line[~ours], on[~owned[at]]])
+    first = np.unique((on.astype(np.int64) * len(owned) + at) * len(KINDS) + kind, return_index=True)[1]
+    first = first[owned[at[first]]]
+    scrap = np.full(len(kind), -1)
+    scrap[kind == len(KINDS) - 1] = node_piece[number[streets.edges[short, 0]]]
+    return (
+        Patch(own.nodes, own.edges, space.box_of(own.nodes), ports, node_piece[ports], piece, piece_m),
+        Repairs(kind[first], on[first], streets.nodes[at[first]], shared, scrap[first]),
+    )
+
+
+def components(count: int, edges: Indices) -> Indices:
     return connected_components(coo_array((np.ones(len(edges)), edges.T), (count, count)), directed=False)[1]
 
 
@@ -118,6 +187,7 @@ def _segments(lines: Lines) -> tuple[Floats, Indices, Indices, Indices]:
     first = np.r_[first, apart[first_apart]]
     start = np.flatnonzero(goes_on & (node != np.roll(node, -1)))
     nodes = space.from_degrees(lines.longitude[first], lines.latitude[first])
+    nodes[len(spots) :] *= 1 + _LIFT * lines.level[lines.line[first[len(spots) :]], None]
     return nodes, np.column_stack([node[start], node[start + 1]]), lines.line[start], np.unique(node[is_end])
 
 
@@ -128,7 +198,7 @@ def _share_no_node(edges: Indices, one: Indices, other: Indices) -> np.ndarray:
 
 def _crossings(segments: Segments, level: Indices, progress: Progress) -> tuple[Indices, Indices, Floats, Floats]:
     """Pairs of segments on the ground that cross with no node, and the fraction along each."""
-    found = []
+    found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))]
     for one, other in segments.neighbours("Noding streets", progress):
         apart = (level[one] == 0) & (level[other] == 0) & _share_no_node(segments.edges, one, other)
         one, other = one[apart], other[apart]
@@ -165,7 +235,7 @@ def _gaps(
         & ((level[target] == 0) | (level[target] == level[own]))
     )
     near = near[np.lexsort((target[near], gap_m[near]))]
-    near = near[np.unique(tip[near] * (line.max() + 1) + line[target[near]], return_index=True)[1]]
+    near = near[np.unique(tip[near] * (line.max(initial=0) + 1) + line[target[near]], return_index=True)[1]]
     pair = np.minimum(own[near], target[near]) * len(edges) + np.maximum(own[near], target[near])
     doubles_back = (gap_m[near] < _SAME_M) & (edges[target[near]] != tip[near, None]).all(axis=1)
     near = near[(_share_no_node(edges, own[near], target[near]) | doubles_back) & ~np.isin(pair, crossed)]

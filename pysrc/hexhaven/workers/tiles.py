@@ -66,6 +66,9 @@ def work(url: str, study: str, tasks: Sequence[Task]) -> None:
         for task in tasks:
             answers: dict[str, Any] = {}
             with staging.snapshot(connection):
+                if task.step != "feature":
+                    connection.execute("SELECT hexhaven._do_task(%s, %s, %s, %s)", [study, *task])
+                    continue
                 while calls := _offer(connection, study, task, answers):
                     answers |= {call: relay.answer(call) for call in calls}
 

@@ -9,7 +9,7 @@ from hexhaven import cells
 from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
 from hexhaven.pl import db, studies
 from hexhaven.pl.layers.shelters import ALIGN_M
-from hexhaven.pl.planning import sites
+from hexhaven.pl.planning import parts, sites
 from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked
 from hexhaven.pl.planning.request import Siting
 from hexhaven.pl.studies import Study
@@ -38,7 +38,7 @@ def _cells(study: Study, which: str = "true") -> str:
         SELECT CASE WHEN p.area_km2 > c.area_km2 * 0.999 OR ST_Intersects(d.geom, centre) THEN centre
             ELSE ST_PointOnSurface(ST_Intersection(d.geom, c.geom)) END AS geom,
             {_UNKNOWN}, NULL::float8 AS area_m2, 'any cell' AS reason
-        {sites.parts(study)}, ST_Point(c.longitude, c.latitude, 4326) AS centre
+        {parts.joined(study)}, ST_Point(c.longitude, c.latitude, 4326) AS centre
         WHERE p.district_id = c.district_id AND {which}"""
 
 

@@ -14,9 +14,10 @@ def take(table: Columns, rows: NDArray[Any]) -> Columns:
     return {name: column[rows] for name, column in table.items()}
 
 
-def stacked(first: Columns, second: Columns) -> Columns:
-    """The rows of both, in the columns that they share."""
-    return {name: np.concatenate([first[name], second[name]]) for name in first if name in second}
+def stacked(*tables: Columns) -> Columns:
+    """The rows of them all, in the columns that they share."""
+    shared = (name for name in tables[0] if all(name in table for table in tables))
+    return {name: np.concatenate([table[name] for table in tables]) for name in shared}
 
 
 def as_rows(*columns: NDArray[Any]) -> list[tuple[Any, ...]]:

@@ -1,137 +1,181 @@
-"""How many people at each home need a shelter."""
+"""How many people at each home need a shelter, a tile at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
-from hexhaven.pl import db, events, features
-from hexhaven.pl.planning import ground, sites
+from hexhaven.pl import db, events, features, tiles
+from hexhaven.pl.planning import homes, parts
 from hexhaven.pl.planning.columns import Columns, ratio
+from hexhaven.pl.planning.ground import Ground
+from hexhaven.pl.planning.parts import Parts
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.quake import assessing
 from hexhaven.pl.studies import Study
-from hexhaven.planning import NOBODY, Floats, Indices, space, sum_by
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, space, sum_by
+from hexhaven.planning.walking import MOST_PAIRS, OFF_STREET_M, Walks, check_pairs
 
 ESTIMATES = ("hit", "hit_low", "hit_high")
 
 
-class Demand:
-    """A study's cells and districts, and the people at each home. `cell` and `district` say where each home is."""
+@dataclass(frozen=True)
+class Area:
+    """A tile's homes: the `cell` and `district` of each, as in `parts`, and its people.
 
-    def __init__(self, study: Study, situation: Situation) -> None:
+    `range` has them at the low and the high end of an event's estimate, if demand follows one.
+    """
+
+    parts: Parts
+    homes: Floats
+    cell: Indices
+    district: Indices
+    known: Mask
+    people: Floats
+    range: list[Floats]
+    residents_left_out: float
+
+
+class Demand:
+    def __init__(self, study: Study, situation: Situation, ground: Ground) -> None:
+        self._study, self._situation, self.ground = study, situation, ground
+        self.radius_m, self.districts = situation.radius_m, parts.districts(study)
+        if db.row(f"SELECT FROM {study.relation('cell_population')} WHERE population IS NOT NULL LIMIT 1") is None:
+            raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
+        self._event = None if situation.event is None else self._read_event(situation.event)
+        self._column = situation.demand or ("hit" if situation.event else "population")
+        self._estimated = self._event is not None and self._column in ESTIMATES
+        self._feature = None if self._estimated or self._column == "population" else self._checked(self._column)
+        on_streets, self._resolution = situation.on_streets(study), homes.resolution(study, situation.radius_m)
+        self.atlas = ground.atlas() if on_streets else None
+        self._last: dict[int | None, Area] = {}
+        self._said = False
+
+    @classmethod
+    def of(cls, study: Study, situation: Situation) -> "Demand":
+        """For a call outside a refresh."""
         features.fingerprint(study)  # Refuses a study that has never been refreshed.
         if features.stale(study):
             db.warning(f'layers of study "{study.name}" have changed since its last refresh', hint="Run hex_refresh.")
-        self._study, self._situation = study, situation
-        self.districts = db.arrays(
-            f"SELECT id, district_id FROM {study.relation('districts')} ORDER BY id",
-            columns={"id": "integer", "district_id": "text"},
-        )
-        self._parts = db.arrays(
-            f"""
-            SELECT p.id, d.id AS district, p.area_km2, n.population, c.district_id = p.district_id AS main
-            {sites.parts(study)}
-            LEFT JOIN {study.relation("cell_population")} AS n ON n.id = p.id AND n.district_id = p.district_id
-            ORDER BY p.id, d.id
-            """,
-            columns={
-                "id": "bigint",
-                "district": "integer",
-                "area_km2": "float8",
-                "population": "float8",
-                "main": "boolean",
-            },
-        )
-        if np.isnan(self._parts["population"]).all():
-            raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
-        self.cells, self._part_cell = np.unique(self._parts["id"], return_inverse=True)
-        part_district = self._part_district = np.searchsorted(self.districts["id"], self._parts["district"])
-        self.cell_district_ids = self.districts["district_id"][part_district[self._parts["main"]]]
-        self._event = None if situation.event is None else self._read_event(situation.event)
-        by_part = self._by_part(situation.demand or ("hit" if situation.event else "population"))
+        return cls(study, situation, Ground(study))
 
-        self.ground = ground.of(study, situation)
-        self.cell, self.district = self._part_cell[self.ground.part], part_district[self.ground.part]
-        self.known = ~np.isnan(by_part[self.ground.part])
-        self.people = self._at_homes(by_part)
-        if unknown := np.nansum(self._parts["population"][np.isnan(by_part)]):
+    def areas(self) -> Iterator[Area]:
+        unknown = 0.0
+        for done, tile in enumerate(self.ground.tiles):
+            db.progress("Measuring walks", done, len(self.ground.tiles))
+            area = self.area(tile)
+            unknown += area.residents_left_out
+            yield area
+        if unknown and not self._said:
             db.warning(f"demand is not known where {unknown:,.0f} residents live, and they are left out")
+        self._said = True
 
-    def range(self) -> list[Floats]:
-        """The people at the low and the high end of the event's estimate, if demand follows one."""
-        if self._event is None or self._situation.demand not in (None, *ESTIMATES):
-            return []
-        return [self._at_homes(self._by_part(end)) for end in ESTIMATES[1:]]
+    def area(self, tile: int | None) -> Area:
+        if tile not in self._last:
+            found, stored = parts.read(self._study, tile, self.districts), self.ground.homes(tile, self._resolution)
+            counts, columns = stored["counts"], (self._column, *(ESTIMATES[1:] if self._estimated else ()))
+            by_part = [self._by_part(tile, found, column) for column in columns]
+            people, *ends = ((self._situation.share * np.nan_to_num(each) / counts).repeat(counts) for each in by_part)
+            unknown = np.isnan(by_part[0])
+            cell, district, known = found.cell.repeat(counts), found.district.repeat(counts), ~unknown.repeat(counts)
+            left_out = float(np.nansum(found.population[unknown]))
+            self._last = {tile: Area(found, stored["places"], cell, district, known, people, ends, left_out)}
+        return self._last[tile]
+
+    def reaches(self, sites: Columns) -> Iterator[tuple[Area, csc_array]]:
+        """Each area, with all these sites by its homes, as `Walks.reach` has them."""
+        places, radius_m = space.from_degrees(sites["longitude"], sites["latitude"]), self.radius_m
+        if len(self.ground.tiles) > 1:
+            # Walls, detours and people who are served already take away some pairs, but not most.
+            each = min(3.6 * (radius_m / homes.spacing_m(self._resolution)) ** 2, self._homes_at_most())
+            check_pairs(len(places) * each, radius_m, 3 * MOST_PAIRS)
+        for area in self.areas():
+            box = space.box_of(area.homes)
+            near = np.flatnonzero(space.inside(places, box, radius_m))
+            streets = self.atlas.around(box, radius_m + OFF_STREET_M) if self.atlas and len(near) else None
+            found = Walks(area.homes, places[near], streets, db.progress).reach(radius_m).tocsc()
+            # Rounding error, which differs with the tiling, must not decide who comes first.
+            pairs = (found.data.round(6), near.astype(np.int32)[found.indices], found.indptr)
+            yield area, csc_array(pairs, (len(places), len(area.homes)))
+
+    def _homes_at_most(self) -> float:
+        cells = db.value(f"SELECT count(*) FROM {self._study.relation('cells')}")
+        return float(cells * 7 ** (self._resolution - self._study.resolution))
 
     def mmi_at(self, sites: Columns) -> Floats:
         """The event's intensity in each site's cell; for a site outside the study, in the nearest."""
+        cell = sites["cell"].copy()
+        query = f"SELECT id FROM {self._study.relation('cells')} WHERE id IN (SELECT unnest($1::bigint[]))"
+        outside = np.flatnonzero(~np.isin(cell, db.arrays(query, cell, columns={"id": "bigint"})["id"]))
+        places = space.from_degrees(sites["longitude"][outside], sites["latitude"][outside])
+        least_m = np.full(len(outside), np.inf)
+        for area in self.areas() if len(outside) else ():
+            away_m, home = space.tree_of(area.homes).query(places)
+            nearer = away_m < least_m
+            least_m[nearer], cell[outside[nearer]] = away_m[nearer], area.parts.cells[area.cell[home[nearer]]]
+        return self._of_event("mmi", cell)
+
+    def _of_event(self, column: str, cells: Indices) -> Floats:
         assert self._event is not None
-        cell = np.searchsorted(self.cells, sites["cell"]).clip(max=len(self.cells) - 1)
-        if (outside := self.cells[cell] != sites["cell"]).any():
-            places = space.from_degrees(sites["longitude"][outside], sites["latitude"][outside])
-            cell[outside] = self.cell[space.tree_of(self.ground.homes).query(places)[1]]
-        return self._event["mmi"][cell]
+        row = np.searchsorted(self._event["id"], cells).clip(max=len(self._event["id"]) - 1)
+        return np.where(self._event["id"][row] == cells, self._event[column][row], np.nan)
 
-    def by_district(self, values: Floats) -> Floats:
-        return sum_by(self.district, values, len(self.districts["id"]))
+    def _by_part(self, tile: int | None, found: Parts, column: str) -> Floats:
+        if self._estimated:
+            return self._estimate(found, column)
+        if self._feature is None:
+            return found.population
+        query = f"{self._features(tile, f'{self._feature} AS people')} ORDER BY c.id"
+        return _shared(found, db.arrays(query, columns={"people": "float8"})["people"])
 
-    def _at_homes(self, by_part: Floats) -> Floats:
-        part: Indices = self.ground.part
-        return self._situation.share * np.nan_to_num(by_part)[part] / np.bincount(part)[part]
+    def _patterns(self, found: Parts) -> Floats:
+        """By part: the people hit, and the excess at the high end, which lies where there are people left to hit."""
+        hit, high = (_shared(found, self._of_event(column, found.cells)) for column in ("hit", "hit_high"))
+        return np.stack([hit, high - hit])
 
-    def _by_part(self, column: str) -> Floats:
-        if column == "population":
-            return self._parts["population"]
-        if self._event is not None and column in ESTIMATES:
-            return self._estimate(self._event, column)
-        return self._shared(self._read_feature(column))
-
-    def _estimate(self, cells: Columns, column: str) -> Floats:
-        """Each district's own figure, laid out as in its cells. Their ranges do not sum, and some lie in two."""
-        district = self._part_district
-        totals = db.arrays(
-            f"""
+    @cached_property
+    def _totals(self) -> tuple[Columns, Floats]:
+        """By district: the event's estimates, and the sums of the patterns."""
+        sums = np.zeros((2, len(self.districts["id"])))
+        for tile in self.ground.tiles:
+            found = parts.read(self._study, tile, self.districts)
+            sums += [sum_by(found.district, each, sums.shape[1]) for each in np.nan_to_num(self._patterns(found))]
+        query = f"""
             SELECT q.* FROM {self._study.relation("districts")} AS d LEFT JOIN {self._study.relation("quake_districts")}
-                AS q ON q.district_id = d.district_id AND q.event = $1 ORDER BY d.id
-            """,
-            self._situation.event,
-            columns=dict.fromkeys(ESTIMATES, "float8"),
-        )
+                AS q ON q.district_id = d.district_id AND q.event = $1 ORDER BY d.id"""
+        return db.arrays(query, self._situation.event, columns=dict.fromkeys(ESTIMATES, "float8")), sums
 
-        def spread(total: Floats, pattern: Floats) -> Floats:
-            return total[district] * pattern / np.maximum(sum_by(district, np.nan_to_num(pattern)), NOBODY)[district]
-
-        hit = self._shared(cells["hit"])
+    def _estimate(self, found: Parts, column: str) -> Floats:
+        """Each district's own figure, laid out as in its cells. Their ranges do not sum, and some lie in two."""
+        (totals, sums), district = self._totals, found.district
+        hit, excess = self._patterns(found) / np.maximum(sums, NOBODY)[:, district]
         if column != "hit_high":
-            return spread(totals[column], hit)
-        # The excess goes where there are people left to hit.
-        return spread(totals["hit"], hit) + spread(totals[column] - totals["hit"], self._shared(cells[column]) - hit)
+            return totals[column][district] * hit
+        return totals["hit"][district] * hit + (totals[column] - totals["hit"])[district] * excess
 
-    def _shared(self, in_cell: Floats) -> Floats:
-        """A cell's figure is shared among its parts as its residents are, or by area where it has none."""
-        residents, area, cell = np.nan_to_num(self._parts["population"]), self._parts["area_km2"], self._part_cell
-        share = ratio(residents, sum_by(cell, residents)[cell])
-        return in_cell[cell] * np.where(np.isnan(share), area / sum_by(cell, area)[cell], share)
+    def _features(self, tile: int | None, selected: str) -> str:
+        cells, stored = (tiles.rows(self._study, name, tile) for name in ("cells", "features"))
+        return f"SELECT {selected} FROM {cells} AS c LEFT JOIN {stored} AS f ON f.id = c.id"
 
-    def _read_feature(self, column: str) -> Floats:
-        stored = self._study.relation("features")
+    def _checked(self, column: str) -> str:
+        """SQL for a cell's people, if this is a feature that can count them."""
         found = db.rows(
-            "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND atttypid = 'float8'::regtype", stored
+            "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND atttypid = 'float8'::regtype",
+            self._study.relation("features"),
         )
         if column not in (names := [row["attname"] for row in found]):
             hint = "Pass event => the name of an assessed event." if column in ESTIMATES else suggest(column, names)
             raise InvalidArgument(f'demand "{column}" is not a feature of study "{self._study.name}"', hint=hint)
-        people = f"f.{db.ident(column)}" + (" * c.area_km2" if column.endswith("_per_km2") else "")
-        values = db.arrays(
-            f"SELECT {people} AS people FROM {self._study.relation('cells')} AS c"
-            f" LEFT JOIN {stored} AS f ON f.id = c.id ORDER BY c.id",
-            columns={"people": "float8"},
-        )["people"]
-        if (values < 0).any() or np.isinf(values).any():
+        people = f"nullif(f.{db.ident(column)}, 'NaN')" + (" * c.area_km2" if column.endswith("_per_km2") else "")
+        least, most = db.value(self._features(None, f"ARRAY[min({people}), max({people})]"))
+        if least is not None and (least < 0 or np.isinf(most)):
             raise BadData(
-                f'demand "{column}" runs from {np.nanmin(values):g} to {np.nanmax(values):g}',
-                hint="Choose a feature that counts people.",
+                f'demand "{column}" runs from {least:g} to {most:g}', hint="Choose a feature that counts people."
             )
-        return values
+        return people
 
     def _read_event(self, event: str) -> Columns:
         study = self._study
@@ -151,8 +195,15 @@ class Demand:
                 hint="Run hex_refresh.",
             )
         return db.arrays(
-            f"SELECT q.* FROM {study.relation('cells')} AS c LEFT JOIN {study.relation('quake_cells')} AS q"
-            " ON q.cell::bigint = c.id AND q.event = $1 ORDER BY c.id",
+            f"SELECT cell::bigint AS id, mmi, hit, hit_high FROM {study.relation('quake_cells')}"
+            " WHERE event = $1 ORDER BY 1",
             event,
-            columns=dict.fromkeys(("mmi", "hit", "hit_high"), "float8"),
+            columns={"id": "bigint"} | dict.fromkeys(("mmi", "hit", "hit_high"), "float8"),
         )
+
+
+def _shared(found: Parts, in_cell: Floats) -> Floats:
+    """A cell's figure is shared among its parts as its residents are, or by area where it has none."""
+    residents, area, cell = np.nan_to_num(found.population), found.area_km2, found.cell
+    share = ratio(residents, sum_by(cell, residents)[cell])
+    return in_cell[cell] * np.where(np.isnan(share), area / sum_by(cell, area)[cell], share)

@@ -1,6 +1,7 @@
 """Digests of what coverage and plans rest on."""
 
 from hashlib import md5
+from typing import Any
 
 from hexhaven.pl import db, features
 from hexhaven.pl.studies import Study
@@ -28,25 +29,34 @@ def _joined(*parts: object) -> str:
     return md5(repr(parts).encode(), usedforsecurity=False).hexdigest()
 
 
-def _of_districts(study: Study) -> str:
+def grid(study: Study) -> str:
     return _of_rows(f"SELECT id, district_id, md5(ST_AsBinary(geom)) FROM {study.relation('districts')}")
 
 
-def _of_people_and_shelters(study: Study) -> str:
-    shelters = f"SELECT capacity, area_m2, usable, site_geom FROM {study.relation('shelters')}"
-    return _joined(features.fingerprint(study), _of_rows(shelters))
+def _of_shelters(study: Study) -> str:
+    return _of_rows(f"SELECT capacity, area_m2, usable, site_geom FROM {study.relation('shelters')}")
 
 
 def ground(study: Study) -> str:
-    return _joined(_of_districts(study), _of_sources(study, "roads"))
+    return _joined(grid(study), _of_sources(study, "roads"))
 
 
 def coverage(study: Study) -> str:
     names = f"SELECT district_id, name FROM {study.relation('districts')}"
-    return _joined(ground(study), _of_people_and_shelters(study), _of_rows(names))
+    return _joined(ground(study), features.fingerprint(study, ["population"]), _of_shelters(study), _of_rows(names))
+
+
+def scorings(study: Study) -> tuple[str | None, dict[str, Any]]:
+    """What all the scores rest on, and what those of each tile do."""
+    found = db.row("SELECT basis, tiles FROM hexhaven._scorings WHERE study = $1", study.name)
+    return (found["basis"], db.from_json(found["tiles"])) if found else (None, {})
 
 
 def scores(study: Study) -> str:
+    return db.digest(scorings(study))
+
+
+def _of_stored_scores(study: Study) -> str:
     query = "SELECT bit_xor(hashint8extended(cell, hashfloat4(score))) FROM hexhaven.scores WHERE study_id = $1"
     return str(db.value(query, study.id))
 
@@ -64,4 +74,5 @@ def plan(study: Study, event: str | None, *, by_content: bool) -> str:
         for role, columns in _PLANNED_ON.items()
     ]
     mapped = _of_rows("SELECT coverage FROM hexhaven.layers WHERE study = $1 AND role = 'hazards'", study.name)
-    return _joined(_of_districts(study), _of_people_and_shelters(study), scores(study), layers, mapped, estimate)
+    people = _joined(features.fingerprint(study), _of_shelters(study))
+    return _joined(grid(study), people, (_of_stored_scores if by_content else scores)(study), layers, mapped, estimate)

@@ -1,17 +1,25 @@
-"""Keeping shelter_cells and shelter_districts up to date."""
+"""Keeping shelter_cells and shelter_districts up to date, a tile at a time."""
 
-from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hexhaven.errors import BadData, NotReady, TooLarge
-from hexhaven.pl import clients, db, studies
-from hexhaven.pl.planning import fingerprints, relations, saved, sites
-from hexhaven.pl.planning.columns import Columns
+from hexhaven.pl import clients, db, features, studies, tiles
+from hexhaven.pl.planning import fingerprints, parts, relations, saved, tallies
+from hexhaven.pl.planning.columns import Columns, ratio
+from hexhaven.pl.planning.parts import Parts
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
+from hexhaven.planning import Indices, sum_by
 
-_MEASURED = ("id", "distance_m", "people_within", "people_beyond")
+if TYPE_CHECKING:
+    from hexhaven.pl.planning.coverage import Coverage
+
+_MEASURED = ("population", "distance_m", "people_within", "people_beyond", "coverage")
+
+# What a tile's `figures` and `scores` rest on, each with its tally by district.
+_Tile = dict[str, dict[str, Any]]
 
 
 @studies.changes
@@ -33,98 +41,172 @@ def stale(study: Study) -> bool:
 
 
 def refresh(study: Study) -> bool:
-    relations.define(study)
     db.run("INSERT INTO hexhaven._coverage (study) VALUES ($1) ON CONFLICT DO NOTHING", study.name)
-    [was] = db.rows(
-        "SELECT radius_m, travel, coverage_fingerprint, score_fingerprint, ground_fingerprint"
-        " FROM hexhaven._coverage WHERE study = $1",
-        study.name,
-    )
-    coverage, scores = fingerprints.coverage(study), fingerprints.scores(study)
-    changed = (coverage, scores) != (was["coverage_fingerprint"], was["score_fingerprint"])
-    if coverage != was["coverage_fingerprint"]:
-        travel = (was["travel"] or "streets") if study.has("layer_roads") else "straight"
-        situation = Situation(was["radius_m"], travel)
-        _fill(study, situation, *_measure(study, situation, was["ground_fingerprint"]))
-    if changed:
-        _score(study)
-        query = "UPDATE hexhaven._coverage SET coverage_fingerprint = $2, score_fingerprint = $3 WHERE study = $1"
-        db.run(query, study.name, coverage, scores)
+    query = "SELECT radius_m, travel, coverage_fingerprint, score_fingerprint FROM hexhaven._coverage WHERE study = $1"
+    [was], now = db.rows(query, study.name), (fingerprints.coverage(study), fingerprints.scores(study))
+    changed = now != (was["coverage_fingerprint"], was["score_fingerprint"])
+    with relations.defined(study):
+        if changed:
+            travel = (was["travel"] or "streets") if study.has("layer_roads") else "straight"
+            _update(study, Situation(was["radius_m"], travel), now[0] != was["coverage_fingerprint"])
+            query = "UPDATE hexhaven._coverage SET coverage_fingerprint = $2, score_fingerprint = $3 WHERE study = $1"
+            db.run(query, study.name, *now)
     return saved.mark_stale(study) or changed
 
 
-def _measure(study: Study, situation: Situation, stored_ground: str | None) -> tuple[Columns, Columns]:
-    """The coverage of cells and of districts; no rows where it cannot be known."""
-    nothing: Columns = dict.fromkeys(_MEASURED, np.zeros(0, int))
-    has_shelters = db.value(f"SELECT EXISTS (SELECT FROM {study.relation('shelters')})")
-    if not study.has("layer_roads") and not has_shelters and stored_ground is None:
-        return nothing, nothing
-    from hexhaven.pl.planning import ground
-    from hexhaven.pl.planning.coverage import Coverage
+def _update(study: Study, situation: Situation, measure: bool) -> None:
+    districts = parts.districts(study)
+    every: list[int | None] = [*tiles.of(study)] or [None]
+    layout = db.digest(fingerprints.grid(study), every)
+    stored = db.from_json(db.value("SELECT map_tiles FROM hexhaven._coverage WHERE study = $1", study.name)) or {}
+    if new := layout not in stored:
+        db.run(f"DELETE FROM {study.relation('shelter_cells')}; DELETE FROM {study.relation('shelter_districts')}")
+    states: list[_Tile] = stored.get(layout) or [{"figures": {}, "scores": {}} for _ in every]
+    figures = _Figures(study, situation, every, districts) if measure or new else None
+    basis, scored = fingerprints.scorings(study)
+    for done, (tile, state) in enumerate(zip(every, states, strict=True)):
+        db.progress("coverage tiles", done, len(every))
+        columns: Columns = {}
+        found = None
+        if figures and not figures.hold(tile, state["figures"]):
+            found, columns, state["figures"] = figures.of(tile)
+        if state["scores"].get("inputs") != (inputs := db.digest(scored.get(str(tile), basis))):
+            found = found or parts.read(study, tile, districts)
+            columns["score"], tally = _scores(study, found)
+            state["scores"] = {"inputs": inputs, "tally": tally}
+        if found:
+            _write_cells(study, tile, {"id": found.cells} | columns, new)
+    tally = tallies.added((each["tally"] for state in states for each in state.values()), len(districts["id"]))
+    _write_districts(
+        study, situation, {"id": districts["id"]} | _measured(tally), ratio(tally["scores"], tally["scored"])
+    )
+    db.run("UPDATE hexhaven._coverage SET map_tiles = $2::jsonb WHERE study = $1", study.name, {layout: states})
+    if new:
+        db.run(f"ANALYZE {study.relation('shelter_cells')}, {study.relation('shelter_districts')}")
 
-    if (fingerprint := fingerprints.ground(study)) != stored_ground:
-        # Straight lines may still be measured. If not, the same error comes again below.
-        with suppress(TooLarge):
-            ground.store(study, fingerprint)
-    if not has_shelters:
-        return nothing, nothing
+
+class _Figures:
+    """All that the maps show but the score."""
+
+    def __init__(self, study: Study, situation: Situation, every: list[int | None], districts: Columns) -> None:
+        self._study, self._situation, self._districts = study, situation, districts
+        query = f"SELECT cell::bigint AS id FROM {study.relation('shelters')} WHERE usable ORDER BY 1"
+        self._shelters = db.arrays(query, columns={"id": "bigint"})["id"]
+        self._people = features.tile_fingerprints(study, ["population"]), features.fingerprint(study, ["population"])
+        self._coverage = _coverage(study, situation, every)
+
+    def _inputs(self, tile: int | None, state: dict[str, Any]) -> str:
+        first, last = np.searchsorted(self._shelters, np.add(state["ids"], [0, 1]))
+        walks = None
+        if self._coverage and "box" in state:
+            walks = self._coverage.nearest.digest(np.array(state["box"]), state["furthest_m"])
+        people = self._people[0].get(tile or 0, self._people[1])
+        return db.digest(self._situation, people, self._shelters[first:last], self._coverage is None, walks)
+
+    def hold(self, tile: int | None, state: dict[str, Any]) -> bool:
+        """Whether the stored figures are those that `of` would give. A whole study's are not worth checking."""
+        return bool(tile and state) and state["inputs"] == self._inputs(tile, state)
+
+    def of(self, tile: int | None) -> tuple[Parts, Columns, dict[str, Any]]:
+        """The tile's parts, its cells' figures, and its state."""
+        area = self._coverage.demand.area(tile) if self._coverage else None
+        found = area.parts if area else parts.read(self._study, tile, self._districts)
+        people = {"population": np.nan_to_num(found.population), "peopled": ~np.isnan(found.population)}
+        by_cell, by_district = (_summed(people, group) for group in (found.cell, found.district))
+        state: dict[str, Any] = {"ids": found.cells[[0, -1]]}
+        if self._coverage and area:
+            from hexhaven.planning import space
+
+            at_homes = self._coverage.at_homes(area)
+            by_cell |= tallies.of_homes(at_homes, area.known, area.cell)
+            by_district |= tallies.of_homes(at_homes, area.known, area.district)
+            furthest_m = np.max(at_homes["distance_m"], initial=0, where=np.isfinite(at_homes["distance_m"]))
+            state |= {"box": space.box_of(area.homes), "furthest_m": furthest_m}
+        state |= {"inputs": tile and self._inputs(tile, state), "tally": tallies.by_key(found.district, by_district)}
+        shelters = np.searchsorted(self._shelters, found.cells, "right") - np.searchsorted(self._shelters, found.cells)
+        return found, _measured(by_cell) | {"shelters": shelters}, state
+
+
+def _coverage(study: Study, situation: Situation, every: list[int | None]) -> "Coverage | None":
+    """On ground that is up to date; None where it cannot be known."""
+    has_shelters = db.value(f"SELECT EXISTS (SELECT FROM {study.relation('shelters')})")
+    had_ground = db.value("SELECT ground_fingerprint IS NOT NULL FROM hexhaven._coverage WHERE study = $1", study.name)
+    if not (study.has("layer_roads") or has_shelters or had_ground):
+        return None
+    from hexhaven.pl.planning import preparing
+    from hexhaven.pl.planning.coverage import Coverage
+    from hexhaven.pl.planning.demand import Demand
+
+    stored = preparing.refresh(study, every)
     try:
-        coverage = Coverage(study, situation)
+        return Coverage(study, situation, Demand(study, situation, stored)) if has_shelters else None
     except (TooLarge, BadData, NotReady) as error:
         db.warning(f"shelter coverage is left empty: {error.message}", detail=error.detail, hint=error.hint)
-        return nothing, nothing
-    at_homes, demand = coverage.at_homes(), coverage.demand
-    return (
-        coverage.summed(at_homes, demand.cell) | {"id": demand.cells},
-        coverage.summed(at_homes, demand.district) | {"id": demand.districts["id"]},
-    )
+        return None
 
 
-def _fill(study: Study, situation: Situation, by_cell: Columns, by_district: Columns) -> None:
-    cells, districts = study.relation("shelter_cells"), study.relation("shelter_districts")
-    people = study.relation("cell_population")
-    usable = f"{study.relation('shelters')} WHERE usable"
-    measured = f"unnest($1::bigint[], $2::float8[], $3::float8[], $4::float8[]) AS m ({', '.join(_MEASURED)})"
-    figures = """p.population, coalesce(s.shelters, 0), m.distance_m, m.people_within, m.people_beyond,
-        m.people_within / nullif(m.people_within + m.people_beyond, 0)"""
-    db.run(f"DELETE FROM {cells}; DELETE FROM {districts}")
+def _summed(columns: Columns, group: Indices) -> Columns:
+    return {name: sum_by(group, values) for name, values in columns.items()}
+
+
+def _measured(tally: Columns) -> Columns:
+    found = dict.fromkeys(_MEASURED, np.full(len(tally["peopled"]), np.nan))
+    if "people" in tally:
+        found |= tallies.walks(tally)
+    found["population"] = np.where(tally["peopled"] > 0, tally["population"], np.nan)
+    found["coverage"] = ratio(found["people_within"], found["people_within"] + found["people_beyond"])
+    return {name: found[name] for name in _MEASURED}
+
+
+def _scores(study: Study, found: Parts) -> tuple[np.ndarray, Columns]:
+    """Each cell's score, and the districts' tally of them by area."""
+    query = "SELECT cell, score FROM hexhaven.scores WHERE cell BETWEEN $1 AND $2 AND study_id + 0 = $3"
+    stored = db.arrays(query, *found.cells[[0, -1]], study.id, columns={"cell": "bigint", "score": "float8"})
+    _, cell, row = np.intersect1d(found.cells, stored["cell"], assume_unique=True, return_indices=True)
+    score = np.full(len(found.cells), np.nan)
+    score[cell] = stored["score"][row]
+    area_km2 = found.area_km2 * ~np.isnan(score[found.cell])
+    tally = _summed({"scores": np.nan_to_num(score[found.cell]) * area_km2, "scored": area_km2}, found.district)
+    return score.astype(np.float32), tallies.by_key(found.district, tally)
+
+
+def _write_cells(study: Study, tile: int | None, columns: Columns, new: bool) -> None:
+    table, names = study.relation("shelter_cells"), list(columns)[1:]
+    kinds = {"id": "bigint", "shelters": "integer", "score": "real"}
+    arrays = (f"unnest(${n}::{kinds.get(name, 'float8')}[]) AS {name}" for n, name in enumerate(columns, 1))
+    given = f"(SELECT {', '.join(arrays)}) AS m"
+    old, fresh = (", ".join(f"{row}.{name}" for name in names) for row in "cm")
+    if new:
+        statement = f"""
+            INSERT INTO {table} (id, cell, geom, district_id, {", ".join(names)})
+            SELECT c.id, c.cell, c.geom, c.district_id, {fresh}
+            FROM {given} JOIN {tiles.rows(study, "cells", tile)} AS c ON c.id = m.id ORDER BY c.id"""
+    else:
+        statement = f"""
+            UPDATE {table} AS c SET ({", ".join(names)}) = ROW({fresh}) FROM {given}
+            WHERE c.{tiles.holds(study, tile) if tile else "id IS NOT NULL"} AND c.id = m.id
+                AND ROW({old}) IS DISTINCT FROM ROW({fresh})"""
+    db.run(statement, *columns.values())
+
+
+def _write_districts(study: Study, situation: Situation, columns: Columns, score: np.ndarray) -> None:
+    names = ["name", "score", *_MEASURED, "shelters", "capacity", "capacity_unknown", "radius_m", "travel"]
+    old, fresh = (", ".join(f"{row}.{name}" for name in names) for row in ("d", "excluded"))
     db.run(
         f"""
-        INSERT INTO {cells} SELECT c.id, c.cell, c.geom, c.district_id, {sites.score_of(study, "c.id")}, {figures}
-        FROM {study.relation("cells")} AS c LEFT JOIN {measured} ON m.id = c.id
-        LEFT JOIN (SELECT id, sum(population) AS population FROM {people} GROUP BY id) AS p ON p.id = c.id
-        LEFT JOIN (SELECT cell::bigint AS id, count(*) AS shelters FROM {usable} GROUP BY 1) AS s ON s.id = c.id
-        ORDER BY c.id
-        """,
-        *(by_cell[name] for name in _MEASURED),
-    )
-    db.run(
-        f"""
-        INSERT INTO {districts} SELECT d.id, d.district_id, d.name, d.geom, NULL, {figures},
-            s.capacity, coalesce(s.unknown, 0), $5, $6
-        FROM {study.relation("districts")} AS d LEFT JOIN {measured} ON m.id = d.id
-        LEFT JOIN (SELECT district_id, sum(population) AS population FROM {people} GROUP BY 1) AS p USING (district_id)
+        INSERT INTO {study.relation("shelter_districts")} AS d (id, district_id, geom, {", ".join(names)})
+        SELECT d.id, d.district_id, d.geom, d.name, m.score, {", ".join(f"m.{name}" for name in _MEASURED)},
+            coalesce(s.shelters, 0), s.capacity, coalesce(s.unknown, 0), $1, $2
+        FROM unnest($3::float8[], $4::integer[], {", ".join(f"${n}::float8[]" for n in range(5, 4 + len(columns)))})
+            AS m (score, {", ".join(columns)})
+        JOIN {study.relation("districts")} AS d ON d.id = m.id
         LEFT JOIN (
             SELECT district_id, count(*) AS shelters, sum(capacity) AS capacity, count(*) - count(capacity) AS unknown
-            FROM {usable} GROUP BY 1
-        ) AS s USING (district_id)
+            FROM {study.relation("shelters")} WHERE usable GROUP BY 1
+        ) AS s ON s.district_id = d.district_id
         ORDER BY d.id
+        ON CONFLICT (id) DO UPDATE SET ({", ".join(names)}) = ROW({fresh})
+        WHERE ROW({old}) IS DISTINCT FROM ROW({fresh})
         """,
-        *(by_district[name] for name in _MEASURED),
-        situation.radius_m,
-        situation.travel,
-    )
-    db.run(f"ANALYZE {cells}, {districts}")
-
-
-def _score(study: Study) -> None:
-    cells, score = study.relation("shelter_cells"), sites.score_of(study, "c.id")
-    db.run(f"UPDATE {cells} AS c SET score = {score} WHERE c.score IS DISTINCT FROM {score}")
-    db.run(
-        f"""
-        UPDATE {study.relation("shelter_districts")} AS d SET score = mean.score FROM (
-            SELECT p.district_id, sum(score * area_km2) / sum(area_km2) FILTER (WHERE score IS NOT NULL) AS score
-            FROM {study.relation("cell_districts")} AS p JOIN {cells} AS c ON c.id = p.id GROUP BY 1
-        ) AS mean WHERE mean.district_id = d.district_id
-        """
-    )
+        situation.radius_m, situation.travel, score, *columns.values(),
+    )  # fmt: skip

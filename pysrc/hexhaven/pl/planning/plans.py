@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 
 from hexhaven.errors import BadData, InvalidArgument, NotFound
 from hexhaven.pl import arguments, clients, db, districts, studies
-from hexhaven.pl.planning import saved, sites
+from hexhaven.pl.planning import relations, saved, sites
 from hexhaven.pl.planning.candidates import Candidates
 from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked, take
-from hexhaven.pl.planning.coverage import walks_to
 from hexhaven.pl.planning.demand import Demand
+from hexhaven.pl.planning.pairs import Pairs
 from hexhaven.pl.planning.request import Aim, Siting, Situation
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Floats, Indices, solver
@@ -52,7 +52,8 @@ def _make_and_save(
 ) -> saved.Plan:
     saved.claim(study, name, replace)
     made = _make(study, situation, siting, aim)
-    saved.save(study, name, made)
+    with relations.defined(study):
+        saved.save(study, name, made)
     clients.publish(study)
     return made
 
@@ -68,21 +69,22 @@ def _result(made: saved.Plan) -> list[tuple[Any, ...]]:
 def _make(study: Study, situation: Situation, siting: Siting, aim: Aim) -> saved.Plan:
     if all(limit is None for limit in (aim.sites, aim.budget, aim.goal, aim.district_goal, aim.district_goals)):
         raise InvalidArgument("a plan needs sites, a budget or a goal", hint="Pass sites => 50, say, or goal => 0.8.")
-    demand = Demand(study, situation)
+    demand = Demand.of(study, situation)
     shares = _district_goals(study, demand, aim)
     shelters = _open_shelters(study, situation, demand)
     kind, new = _eligible(study, situation, siting, aim, demand)
     count, none = len(shelters["id"]), np.zeros(len(shelters["id"]))
     places = stacked(shelters | {"forced": none > 0, "cost": none, "score": none}, new)
     every = np.arange(len(places["id"]))
-    reach = walks_to(places, demand).reach(every, situation.radius_m)
+    pairs = Pairs.of(demand, places, None if situation.capacity else count)
+    reach = pairs.reach
     # District goals alone ask for the fewest sites too.
     fewest = aim.goal is not None or (aim.sites is None and aim.budget is None)
     problem = Problem(
         reach=csr_array((np.ones(reach.nnz), reach.indices, reach.indptr), reach.shape),
-        people=demand.people,
-        district=demand.district,
-        minimum=shares * demand.by_district(demand.people),
+        people=pairs.people,
+        district=pairs.district,
+        minimum=shares * pairs.everyone,
         existing=every < count,
         forced=places["forced"],
         cost=np.nan_to_num(places["cost"]),
@@ -90,33 +92,33 @@ def _make(study: Study, situation: Situation, siting: Siting, aim: Aim) -> saved
         capacity=places["capacity"] if situation.capacity else None,
         sites=np.inf if aim.sites is None else aim.sites,
         budget=np.inf if aim.budget is None else aim.budget,
-        goal=(aim.goal or 0) * demand.people.sum() if fewest else None,
+        goal=(aim.goal or 0) * pairs.everyone.sum() if fewest else None,
     )
     solution = solver.solve(problem, aim.gap, aim.time_limit_s, db.progress)
 
     chosen = take(new, solution.sites - count)
     chosen["district_id"] = sites.district_ids(study, chosen)
     options = _options(situation, siting, aim) | {
-        "travel": "straight" if demand.ground.network is None else "streets",
+        "travel": "straight" if demand.atlas is None else "streets",
         "candidates": kind,
         "district_goals": db.from_json(aim.district_goals),
     }
-    return _summarised(problem, reach, solution, chosen, demand.districts["district_id"], options)
+    return _summarised(problem, pairs, solution, chosen, demand.districts["district_id"], options)
 
 
 def _summarised(
-    problem: Problem, reach: csr_array, solution: solver.Plan, chosen: Columns, ids: np.ndarray, options: dict[str, Any]
+    problem: Problem, pairs: Pairs, solution: solver.Plan, chosen: Columns, ids: np.ndarray, options: dict[str, Any]
 ) -> saved.Plan:
     def served(opened: Indices, capacity: Floats | None) -> Floats:
         """Each district's people, measured afresh as shelter_coverage does."""
-        part, all_open = reach[opened], np.ones(len(opened), bool)
+        part, all_open = pairs.reach[opened], np.ones(len(opened), bool)
         if capacity is None:
             return problem.by_district(problem.people - Cover(part, problem.people, all_open).waiting)
         flow = Flow(part, problem.people, capacity[opened], all_open, db.progress)
         return problem.by_district(problem.people - flow.waiting)
 
     today = np.flatnonzero(problem.existing)
-    opened, people = np.r_[today, solution.sites], problem.by_district(problem.people)
+    opened, people = np.r_[today, solution.sites], pairs.everyone
     short = problem.minimum - served(opened, None)
     by_district = {
         "sites": np.array([(chosen["district_id"] == key).sum() for key in ids]),

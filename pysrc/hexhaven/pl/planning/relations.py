@@ -1,5 +1,8 @@
 """The tables of coverage and saved plans in a study's schema."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from hexhaven.pl import db
 from hexhaven.pl.studies import Study
 
@@ -112,12 +115,17 @@ _TABLES: dict[str, tuple[str, _Columns, list[str]]] = {
 }
 
 
-def define(study: Study) -> None:
-    for name, (comment, columns, indexes) in _TABLES.items():
+@contextmanager
+def defined(study: Study) -> Iterator[None]:
+    """Make the tables that are missing. Their indexes are built once the block has filled them, which is faster."""
+    made = []
+    for name, (comment, columns, _) in _TABLES.items():
         body = ", ".join(f"{column} {kind}" for column, (kind, _) in columns.items())
         if study.define("TABLE", name, f"({body})", comment):
-            table = study.relation(name)
+            made.append(name)
             for column, (_, about) in columns.items():
-                db.run(f"COMMENT ON COLUMN {table}.{column} IS {db.literal(about)}")
-            for index in indexes:
-                db.run(f"CREATE INDEX ON {table} {index}")
+                db.run(f"COMMENT ON COLUMN {study.relation(name)}.{column} IS {db.literal(about)}")
+    yield
+    for name in made:
+        for index in _TABLES[name][2]:
+            db.run(f"CREATE INDEX ON {study.relation(name)} {index}")

@@ -6,7 +6,7 @@ from typing import Any
 from hexhaven.errors import AlreadyExists, InvalidArgument, NotFound, suggest
 from hexhaven.imbalance import imbalance_index
 from hexhaven.pl import clients, db, studies
-from hexhaven.pl.planning import fingerprints, relations, sites
+from hexhaven.pl.planning import fingerprints, sites
 from hexhaven.pl.planning.columns import Columns, cell_texts, point_texts
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
@@ -58,7 +58,6 @@ def claim(study: Study, name: str, replace: bool) -> None:
         raise AlreadyExists(
             f'study "{study.name}" already has a plan "{name}"', hint="Pass replace => true, or another name."
         )
-    relations.define(study)
 
 
 def save(study: Study, name: str, plan: Plan) -> None:

@@ -26,12 +26,6 @@ COLUMNS = {
 _SQUARES_A_DEGREE = 100
 
 
-def parts(study: Study) -> str:
-    """A FROM clause with each district's part `p` of each cell `c`, and the district `d`."""
-    return f"""FROM {study.relation("cell_districts")} AS p JOIN {study.relation("cells")} AS c ON c.id = p.id
-        JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id"""
-
-
 def score_of(study: Study, cell: str) -> str:
     """SQL for a cell's score. A join could loop over all scores for each cell, as new ones have no statistics yet."""
     return f"(SELECT score FROM hexhaven.scores AS s WHERE s.cell = {cell} AND s.study = {db.literal(study.name)})"

@@ -1,0 +1,95 @@
+"""Storing each tile's ground: in a refresh, or ahead of one by jobs on other connections.
+
+Whatever is stored is kept under a digest of its inputs, so a refresh makes only what is not there yet.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from safetensors.numpy import save
+
+from hexhaven import __version__
+from hexhaven.errors import TooLarge
+from hexhaven.pl import db, layers, tiles
+from hexhaven.pl.planning import fingerprints, ground, homes, repairs, roads
+from hexhaven.pl.planning.columns import Columns
+from hexhaven.pl.planning.ground import Entry, Ground
+from hexhaven.pl.studies import Study
+
+
+def refresh(study: Study, every: Sequence[int | None]) -> Ground:
+    """Store the ground of the tiles that have changed, and list the repairs to the roads."""
+    fingerprint, (before, stored) = fingerprints.ground(study), ground.stored(study)
+    if before == fingerprint and [entry["tile"] for entry in stored] == every:
+        return Ground(study, stored)
+    preparer = _Preparer(study)
+    if large := [tile for tile in every if tile]:
+        entries, due = preparer.due(large, stored)
+        for tile in tiles.shared(study, "ground", due):
+            entries[tile] |= preparer.prepare(tile)
+        stored = list(entries.values())
+    else:
+        stored = [preparer.prepare(None)]
+    db.run(
+        """
+        DELETE FROM hexhaven._ground WHERE study = $1 AND ctid NOT IN (
+            SELECT min(ctid) FROM hexhaven._ground WHERE study = $1 AND inputs IN (SELECT unnest($2)) GROUP BY inputs)
+        """,
+        study.name, [entry[kind] for entry in stored for kind in ("homes", "streets")],
+    )  # fmt: skip
+    db.run(
+        "UPDATE hexhaven._coverage SET (ground_fingerprint, ground_tiles, ground) = ($2, $3::jsonb, NULL)"
+        " WHERE study = $1",
+        study.name, fingerprint, db.to_json(stored),
+    )  # fmt: skip
+    found = Ground(study, stored)
+    repairs.list_them(study, found.repairs())
+    return found
+
+
+def outstanding(study: Study, every: list[int]) -> list[int]:
+    """The tiles that the next refresh may have to prepare. This only reads."""
+    if not (layers.of(study, "roads") or layers.of(study, "shelters")):
+        return []
+    return _Preparer(study).due(every, ground.stored(study)[1], ahead=True)[1]
+
+
+def stage(study: Study, tile: int) -> bool:
+    """A job's work on a tile. It changes nothing that a reader sees, and says whether there was any."""
+    preparer = _Preparer(study)
+    preparer.prepare(tile)
+    return preparer.worked
+
+
+class _Preparer:
+    def __init__(self, study: Study) -> None:
+        self._study, self._common = study, [__version__, fingerprints.grid(study)]
+        self._roads = roads.Roads(study) if study.has("layer_roads") else None
+        self.worked = False
+
+    def _homes(self, tile: int | None) -> str:
+        return db.digest("homes", self._common, tile)
+
+    def due(self, every: list[int], stored: list[Entry], ahead: bool = False) -> tuple[dict[int, Entry], list[int]]:
+        """Each tile's entry with its new sketch, and the tiles whose ground may have changed."""
+        sketches = layers.sketches(self._study, "roads", roads.HALO_M, every, ahead=ahead) if self._roads else {}
+        was = {entry["tile"]: entry for entry in stored}
+        now = {tile: was.get(tile, {}) | {"homes": self._homes(tile), "sketch": sketches.get(tile)} for tile in every}
+        return now, [tile for tile in every if now[tile] != was.get(tile)]
+
+    def prepare(self, tile: int | None) -> Entry:
+        """Store what the tile lacks."""
+        study, entry = self._study, {"tile": tile, "homes": self._homes(tile), "streets": None}
+        self._keep(self._homes(tile), lambda: (homes.make(study, tile, homes.resolution(study)), {}))
+        if self._roads:
+            # Straight lines may still be measured. For streets, the same error comes again.
+            with self._roads.near(tile) as (rows, make), suppress(TooLarge):
+                entry["streets"] = self._keep(db.digest("streets", self._common, tile, rows), make)
+        return entry
+
+    def _keep(self, inputs: str, make: Callable[[], tuple[Columns, Columns]]) -> str:
+        name = self._study.name
+        if db.row("SELECT FROM hexhaven._ground WHERE study = $1 AND inputs = $2", name, inputs) is None:
+            db.run("INSERT INTO hexhaven._ground VALUES ($1, $2, $3, $4)", name, inputs, *map(save, make()))
+            self.worked = True
+        return inputs

@@ -1,0 +1,74 @@
+"""Listing the repairs to the roads in `hexhaven.data_issues`, with a row for each road and kind of repair.
+
+A tile's rows are written together, and again only if they change. Roads that leave their tile are a group of their own.
+"""
+
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+
+import numpy as np
+
+from hexhaven.pl import db, issues, layers
+from hexhaven.pl.planning.columns import Columns, stacked, take
+from hexhaven.pl.studies import Study
+from hexhaven.planning import Mask, streets
+
+_SAID = {
+    "crossing": ("repaired", "crosses or touches another road with no junction; joined for walking"),
+    "gap": ("repaired", f"ends within {streets.GAP_M:g} m of another road; joined for walking"),
+    "doubled": ("repaired", "repeats part of another road; walked once"),
+    "fragment": ("flagged", "a short piece that joins no other road; not walked"),
+}
+_OURS = "FROM hexhaven.data_issues WHERE (study, role, step) = ($1, 'roads', 'streets')"
+_LAST = "SELECT coalesce(max(id), 0) FROM hexhaven.data_issues"
+
+
+def list_them(study: Study, patches: Iterable[tuple[Columns, Mask]]) -> None:
+    """Bring the list up to date, given each patch's repairs and which of its pieces are scraps."""
+    # The ids of each group's rows, by its digest. Removing a layer removes its rows.
+    was = db.from_json(db.value("SELECT listed FROM hexhaven._coverage WHERE study = $1", study.name)) or {}
+    sources, now = db.digest([layer.id for layer in layers.of(study, "roads")]), {}
+    if not was:
+        db.run(f"DELETE {_OURS}", study.name)
+    for group in _groups(patches):
+        if len(group["kind"]):
+            digest = sha256(f"{sources}{group['name'].tolist()}".encode())
+            digest.update(b"".join(group[column].tobytes() for column in ("kind", "longitude", "latitude")))
+            key = digest.hexdigest()[:32]
+            now[key] = was.pop(key, None) or _insert(study, group)
+    for after, last in was.values():
+        db.run(f"DELETE {_OURS} AND id > $2 AND id <= $3", study.name, after, last)
+    db.run("UPDATE hexhaven._coverage SET listed = $2::jsonb WHERE study = $1", study.name, now)
+
+
+def _groups(patches: Iterable[tuple[Columns, Mask]]) -> Iterator[Columns]:
+    shared = []
+    for repairs, scraps in patches:
+        names = np.array(repairs.pop("names").tobytes().decode().split("\n"), object)
+        repairs["name"] = names[repairs["road"]]
+        real = np.r_[scraps, True][repairs["piece"]]
+        shared.append(take(repairs, real & repairs["shared"]))
+        yield take(repairs, real & ~repairs["shared"])
+    if shared:
+        yield stacked(*shared)
+
+
+def _insert(study: Study, group: Columns) -> tuple[int, int]:
+    after = db.value(_LAST)
+    _, first, road = np.unique(group["name"], return_index=True, return_inverse=True)
+    source, source_row, _ = np.array(db.from_json(f"[{','.join(group['name'][first])}]"), object)[road].T
+    actions, reasons = zip(*map(_SAID.__getitem__, streets.KINDS), strict=True)
+    for name in sorted(set(source)):
+        listed = take(group | {"road": first[road], "source_row": source_row}, source == name)
+        issues.record(
+            study, "roads", "streets",
+            """SELECT min(source_row), $1[kind + 1], $2[kind + 1], ST_Collect(ST_Point(x, y, 4326) ORDER BY x, y)
+               FROM (
+                   SELECT DISTINCT * FROM unnest($3::integer[], $4::bigint[], $5, $6::float8[], $7::float8[])
+               ) AS repair (kind, road, source_row, x, y)
+               GROUP BY kind, road ORDER BY kind, road""",
+            list(actions), list(reasons),
+            *(listed[column] for column in ("kind", "road", "source_row", "longitude", "latitude")),
+            source=name, keep=True,
+        )  # fmt: skip
+    return after, db.value(_LAST)

@@ -1,0 +1,115 @@
+"""From a study's roads to each tile's patch of streets.
+
+A patch has the streets that are nearer to its tile's cells than to any other's, as far out as shelters are kept.
+With no tile, it has them all.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from hashlib import blake2b
+
+import numpy as np
+
+from hexhaven import roles
+from hexhaven.errors import TooLarge
+from hexhaven.pl import db, tiles
+from hexhaven.pl.features import surroundings
+from hexhaven.pl.layers import placing
+from hexhaven.pl.planning import fingerprints
+from hexhaven.pl.planning.columns import Columns
+from hexhaven.pl.studies import Study
+from hexhaven.pl.zonal.cells import Cells
+from hexhaven.planning import Floats, Mask, space, streets
+from hexhaven.zonal import earth, lattice, wkb
+
+_MOST_VERTICES = 3_000_000
+_ROADS_AT_ONCE = 20_000
+_OUTSIDE_M = 1000 * roles.find("shelters").margin_km + 1000
+_REPAIRED_M = 1000  # No repair depends on a road that is further away.
+HALO_M = _OUTSIDE_M + _REPAIRED_M
+
+_Made = tuple[Columns, Columns]  # a patch and its repairs
+
+
+class Roads:
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._within = cache(partial(surroundings.Surroundings, study, "roads"))
+
+    @contextmanager
+    def near(self, tile: int | None) -> Iterator[tuple[str, Callable[[], _Made]]]:
+        """A digest of the roads that matter to the tile, and what makes its patch."""
+        study = self._study
+        if tile is None:
+            yield fingerprints.ground(study), partial(whole, study)
+            return
+        cells = surroundings.move_to(study, tile)
+        inland = db.value(f"SELECT ST_Covers({placing.area(study)}, {cells.box(4326) or 'NULL::geometry'})")
+        outside_m = 0 if inland else _OUTSIDE_M
+        digest = self._within(outside_m + _REPAIRED_M).move_to(cells)
+        yield digest, lambda: _made(surroundings.view_name("roads"), *_territory(study, cells, outside_m))
+        surroundings.drop_views(["roads"])
+
+
+def whole(study: Study) -> _Made:
+    return _made(study.relation("layer_roads"), "true", None)
+
+
+def _territory(study: Study, cells: Cells, outside_m: float) -> tuple[str, Callable[[Floats], Mask]]:
+    """A condition that the roads which matter to the tile meet, and the test for its own places."""
+    spacing_m = lattice.spacing(study.resolution) * earth.MEAN_RADIUS_M
+    box, own = cells.box(4326, 2 * (outside_m + spacing_m), furthest=180), tiles.holds(study, cells.tile)
+    near = "true"
+    if box is None:
+        # No index helps at the 180th meridian or the poles, but memory is still spared.
+        centre = f"(SELECT h3_cell_to_geography({cells.tile}::h3index))"
+        across_m = db.value(f"SELECT max(ST_Distance(geom::geography, {centre})) FROM {cells.rows}")
+        near = (
+            f"ST_DWithin(ST_Segmentize(geom, 0.1)::geography, {centre}, {across_m + 2 * (HALO_M + spacing_m)}, false)"
+        )
+    found = db.arrays(
+        f"SELECT longitude, latitude, {own} AS own FROM {study.relation('cells')}"
+        f" WHERE {near if box is None else f'geom && {box}'}",
+        columns={"longitude": "float8", "latitude": "float8", "own": "boolean"},
+    )
+    centres, ours = space.from_degrees(found["longitude"], found["latitude"]), np.r_[found["own"], False]
+    tree, furthest_m = space.tree_of(centres), outside_m + spacing_m
+    return near, lambda places: ours[tree.query(places, distance_upper_bound=furthest_m)[1]]
+
+
+def _made(relation: str, near: str, owns: Callable[[Floats], Mask] | None) -> _Made:
+    roads = _read(relation, near)
+    points, starts, road, _ = wkb.parse(row["wkb"] for row in roads)
+    level = np.array([row["level"] for row in roads], int)[road]
+    lines = streets.Lines(points[:, 0], points[:, 1], space.runs(np.diff(starts))[0], level)
+    patch, repairs = streets.build(lines, db.progress, owns)
+    repaired, nth = np.unique(road[repairs.line], return_inverse=True)
+    listed = [roads[each] for each in repaired.tolist()]
+    # A view's rows may have no key, so a road is also known by its shape.
+    names = [(row["source"], row["source_row"], blake2b(row["wkb"], digest_size=8).hexdigest()) for row in listed]
+    longitude, latitude = space.to_degrees(repairs.places).round(7).T.copy()
+    return vars(patch), {
+        "kind": repairs.kind, "piece": repairs.piece, "longitude": longitude, "latitude": latitude, "road": nth,
+        "shared": np.isin(repaired, road[repairs.shared])[nth],
+        "names": np.frombuffer("\n".join(map(db.to_json, names)).encode(), np.uint8),
+    }  # fmt: skip
+
+
+def _read(relation: str, near: str) -> list[db.Row]:
+    """The walkable roads in their sources' order, however the server came by them."""
+    query = f"""
+        SELECT ST_AsBinary(line, 'NDR') AS wkb, ST_NPoints(line) AS vertices, source, source_row,
+            coalesce(bridge::integer - tunnel::integer, 0) AS level
+        FROM (SELECT ST_CurveToLine(geom) AS line, * FROM {relation} WHERE walkable AND {near} OFFSET 0) AS road"""
+    roads: list[db.Row] = []
+    vertices = 0
+    for batch in db.batches(query, size=_ROADS_AT_ONCE):
+        roads += batch
+        if (vertices := vertices + sum(row["vertices"] for row in batch)) > _MOST_VERTICES:
+            raise TooLarge(
+                f"the roads to be repaired at once have more than {_MOST_VERTICES:,} vertices",
+                detail="A refresh repairs a study of over 100,000 cells by tile, and any other whole.",
+                hint="Run hex_refresh, use a finer resolution, simplify the roads, or use travel => 'straight'.",
+            )
+    return sorted(roads, key=lambda row: (row["source"] or "", len(key := row["source_row"] or ""), key, row["wkb"]))

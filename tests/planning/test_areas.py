@@ -1,0 +1,117 @@
+"""Coverage and plans by tile, against those of the same study taken whole."""
+
+import numpy as np
+import pytest
+
+# Synthetic: a web of roads with a bridge here and there in the west, scraps in the east, and some outside the study.
+SOURCES = """
+    SELECT setseed(0);
+    CREATE FUNCTION spots(n integer, width float8) RETURNS TABLE (id integer, geom geometry) LANGUAGE sql AS $$
+        SELECT i, ST_Point(121 + width * random(), 24.99 + 0.08 * random(), 4326) FROM generate_series(1, n) AS i $$;
+    CREATE TABLE districts AS SELECT i::text AS id, ST_MakeEnvelope(121 + i * 0.04, 25, 121.04 + i * 0.04, 25.06, 4326)
+    FROM generate_series(0, 2) AS i;
+    CREATE TABLE roads AS SELECT id, 'residential' AS class, id % 9 = 0 AS bridge,
+        ST_MakeLine(geom, ST_Translate(geom, 0.05 * (random() - 0.5), 0.05 * (random() - 0.5))) AS geom
+    FROM spots(150, 0.06);
+    INSERT INTO roads SELECT 1000 + id, 'residential', false,
+        ST_MakeLine(geom, ST_Translate(geom, 0.02 * random() ^ 2, 0.01 * random())) FROM spots(90, 0.12);
+    CREATE INDEX ON roads USING gist (geom);
+    CREATE TABLE people AS SELECT geom, 100 * random() AS value FROM spots(2000, 0.12);
+    CREATE TABLE shelters AS SELECT id, 2000 * random() AS capacity, ST_StartPoint(geom) AS geom
+    FROM roads WHERE id < 6;
+    CREATE TABLE sites AS SELECT id::text AS name, 900 * random() AS capacity, geom FROM spots(60, 0.12)"""
+QUESTIONS = {
+    "cells": "SELECT id % 1000003, score, population, shelters, distance_m, people_within, people_beyond, coverage"
+    " FROM {0}.shelter_cells ORDER BY id",
+    "districts": "SELECT score, population, shelters, distance_m, people_within, coverage, capacity"
+    " FROM {0}.shelter_districts ORDER BY id",
+    "repairs": "SELECT source_row::integer, length(reason), ST_NPoints(geom), ST_X(ST_Centroid(geom))"
+    " FROM hexhaven.data_issues WHERE study = '{0}' AND step = 'streets' ORDER BY 1, 2",
+}
+CALLS = {
+    "walks": "SELECT people, distance_m, people_within FROM shelter_coverage('{0}', 3000) ORDER BY cell::bigint",
+    "straight": "SELECT distance_m, people_within FROM shelter_coverage('{0}', 150, 'straight', 'district')",
+    "places": "SELECT people_placed, people_unserved FROM shelter_coverage('{0}', 2500, capacity => true,"
+    " demand => 'population_per_km2') ORDER BY cell::bigint",
+    "loads": "SELECT load, mean_walk_m FROM shelter_loads('{0}', 2500, share => 0.3)",
+    "plan": "SELECT name::integer, people_gained, coverage, gap, shortfall"
+    " FROM shelter_plan('{0}', 8, 1200, district_goal => 0.1)",
+    "placing": "SELECT name::integer, people_gained, gap FROM shelter_plan('{0}', 3, 700, capacity => true)",
+    "streets": "SELECT sum(length_m), count(*), (SELECT count(DISTINCT n) FROM hex_streets('{0}'),"
+    " unnest(ARRAY[source, target]) AS n) FROM hex_streets('{0}')",
+}
+
+
+def make(db, study):
+    db.execute("""SELECT hex_create_study(%s, 'districts'::regclass, 9, '{"id": "id"}')""", [study])
+    for role, source in ("roads", "roads"), ("population", "people"), ("shelters", "shelters"), ("candidates", "sites"):
+        db.execute("SELECT hex_add_layer(%s, %s, %s::regclass)", [study, role, source])
+
+
+def refresh(db, study, depth):
+    db.execute("SELECT set_config('hexhaven.tile_depth', %s, false)", [str(depth or "")])
+    db.execute("SELECT hex_refresh(%s)", [study])
+    db.execute("RESET hexhaven.tile_depth")
+
+
+def assert_alike(db, questions):
+    for name, question in questions.items():
+        tiled, whole = (np.array(db.rows(question.format(study)), float) for study in ("tiled", "whole"))
+        assert len(whole), name
+        np.testing.assert_allclose(tiled, whole, rtol=1e-7, atol=1e-6, err_msg=name)
+
+
+@pytest.fixture
+def twins(own_db):
+    db = own_db
+    db.execute(SOURCES)
+    make(db, "whole")
+    make(db, "tiled")
+    refresh(db, "whole", None)
+    return db
+
+
+def versions(db):
+    return dict(db.rows("SELECT id, xmin::text FROM tiled.shelter_cells"))
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_answers_do_not_depend_on_the_tiling(twins, depth):
+    refresh(twins, "tiled", depth)
+    assert twins.value("SELECT count(*) FROM hexhaven._ground WHERE study = 'tiled'") >= 6
+    far, no_way = twins.row("SELECT max(distance_m), count(*) - count(distance_m) FROM whole.shelter_cells")
+    assert far > 8000
+    assert no_way
+    assert twins.value("SELECT count(*) FROM hexhaven.data_issues WHERE reason LIKE 'a short piece%'")
+    assert_alike(twins, QUESTIONS | CALLS)
+
+
+def test_edits_reach_every_cell_that_they_affect_and_rewrite_no_other(twins):
+    refresh(twins, "tiled", 3)
+    for edit in (
+        "DELETE FROM roads WHERE ST_DWithin(geom, ST_Point(121.02, 25.03, 4326), 0.004)",
+        "INSERT INTO roads VALUES (5000, 'primary', false, 'SRID=4326;LINESTRING(121.03 25.03, 121.12 25.04)')",
+        "INSERT INTO shelters VALUES (9, 5, ST_Point(121.18, 25.1, 4326))",
+        "UPDATE people SET value = 2 * value WHERE ST_X(geom) > 121.11",
+    ):
+        before = versions(twins)
+        twins.execute("CREATE TABLE was AS TABLE tiled.shelter_cells")
+        twins.execute(edit)
+        refresh(twins, "whole", None)
+        refresh(twins, "tiled", 3)
+        assert_alike(twins, QUESTIONS)
+        changed = twins.column("SELECT id FROM (TABLE tiled.shelter_cells EXCEPT TABLE was) AS c")
+        assert {cell for cell, version in versions(twins).items() if version != before[cell]} == set(changed) != set()
+        twins.execute("DROP TABLE was")
+
+
+def test_a_refresh_uses_the_ground_that_a_job_has_staged(twins):
+    rows = "SELECT xmin::text FROM hexhaven._ground WHERE study = 'tiled' ORDER BY inputs"
+    twins.execute("SET hexhaven.tile_depth = 3")
+    tasks = twins.rows("SELECT * FROM hexhaven._refresh_tasks('tiled') WHERE step = 'ground'")
+    twins.execute("SET default_transaction_isolation = 'repeatable read'")
+    assert all(twins.value("SELECT hexhaven._do_task('tiled', %s, %s, %s)", *task) for task in tasks)
+    staged = twins.column(rows)
+    refresh(twins, "tiled", 3)
+    assert twins.column(rows) == staged != []
+    assert_alike(twins, QUESTIONS)

@@ -14,6 +14,8 @@ from tests.fixtures.tiles import assert_live, make_study
 
 PASSWORD = "not-for-the-workers"
 STAGED = "SELECT count(DISTINCT tile) FROM hexhaven._staged_features"
+SCORES = "SELECT cell, score FROM hexhaven.scores"
+DISTANCES = "SELECT distance_m FROM s.shelter_cells ORDER BY id"
 
 
 class Network:
@@ -69,33 +71,51 @@ def test_what_workers_are_sent_holds_no_password(own_db):
         assert connection.info.dbname == own_db.info.dbname
 
 
-@pytest.mark.slow
-def test_workers_give_the_features_of_one_process_though_one_is_killed(own_db, network):
-    make_study(own_db)
-    own_db.execute(f"ALTER DATABASE {own_db.info.dbname} SET hexhaven.tile_depth = 2")
+@pytest.fixture
+def workers(own_db, network):
+    own_db.execute(f"ALTER DATABASE {own_db.info.dbname} SET hexhaven.tile_depth = 2; SET hexhaven.tile_depth = 2")
     network.start(network.hub, "scheduler", "dask", "scheduler", "--host=10.0.0.1", "--port=8786", "--no-dashboard")
     options = "--no-nanny", "--no-dashboard", "--nthreads=1"
-    workers = [
+    started = [
         network.start(spoke, f"worker{n}", "dask", "worker", "tcp://10.0.0.1:8786", f"--host=10.0.{n}.2", *options)
         for n, spoke in enumerate(network.spokes)
     ]
     wait_for(lambda: network.logs().count("Registered to") == 2, network)
+    return started
 
-    # The refresh waits for the study's lock, so whatever is staged by then is the workers' doing.
-    own_db.execute("SET hexhaven.tile_depth = 2")
-    tiles = len(own_db.rows("SELECT tile FROM hexhaven._refresh_tasks('s')"))
-    with own_db.transaction():
-        own_db.execute("SELECT FROM hexhaven._studies FOR NO KEY UPDATE")
-        url = f"{own_db.url}&password={PASSWORD}"
-        arguments = "refresh", "s", "--scheduler", "tcp://10.0.0.1:8786", "--db", url
-        client = network.start(network.hub, "client", "hexhaven", *arguments)
-        wait_for(lambda: own_db.value(STAGED) or client.poll() is not None, network)
-        workers[0].kill()
-        assert 0 < own_db.value(STAGED) < tiles, network.logs()
-        wait_for(lambda: own_db.value(STAGED) == tiles or client.poll() is not None, network)
-        assert own_db.value(STAGED) == tiles, network.logs()
-        assert own_db.value("SELECT count(*) FROM s.features") == 0
+
+def run_on_workers(db, network, *arguments, stored, killed=None):
+    """The last call waits for the study's lock, so whatever is staged by then is the workers' doing."""
+    tiles = db.value("SELECT count(DISTINCT h3_cell_to_parent(cell, 5)) FROM s.cells")
+    with db.transaction():
+        db.execute("SELECT FROM hexhaven._studies FOR NO KEY UPDATE")
+        options = "--scheduler", "tcp://10.0.0.1:8786", "--db", f"{db.url}&password={PASSWORD}"
+        client = network.start(network.hub, arguments[0], "hexhaven", *arguments, *options)
+        if killed:
+            wait_for(lambda: db.value(STAGED) or client.poll() is not None, network)
+            killed.kill()
+            assert 0 < db.value(STAGED) < tiles, network.logs()
+        wait_for(lambda: db.value(STAGED) == tiles or client.poll() is not None, network)
+        assert db.value(STAGED) == tiles, network.logs()
+        assert db.value(f"SELECT count(*) FROM {stored}") == 0
     assert client.wait(400) == 0, network.logs()
+
+
+@pytest.mark.slow
+def test_workers_give_the_results_of_one_process_though_one_is_killed(own_db, network, workers):
+    make_study(own_db)
+    own_db.execute("CREATE TABLE shelters AS SELECT geom FROM spots WHERE n < 90")
+    own_db.execute("SELECT hex_add_layer('s', 'shelters', 'shelters')")
+    run_on_workers(own_db, network, "refresh", "s", stored="s.features", killed=workers[0])
+    assert_live(own_db)
+
+    version = own_db.value("SELECT hexhaven._train_for_jobs('s', 'boosting', 0)")
+    run_on_workers(own_db, network, "model", "activate", "s", "shelter", str(version), stored="hexhaven.scores")
+    scores, distances = dict(own_db.rows(SCORES)), own_db.column(DISTANCES)
+    own_db.execute("SET hexhaven.tile_depth = ''; DELETE FROM hexhaven._scorings; DELETE FROM hexhaven._coverage")
+    own_db.execute("SELECT hex_refresh('s')")
+    assert len(set(scores.values())) > 10
+    assert scores == pytest.approx(dict(own_db.rows(SCORES)), abs=1e-6)
+    assert distances == pytest.approx(own_db.column(DISTANCES))
     assert "Remove worker" in network.logs()
     assert PASSWORD not in network.logs()
-    assert_live(own_db)

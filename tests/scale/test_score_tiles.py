@@ -29,6 +29,32 @@ def test_scores_do_not_depend_on_the_tiling_and_an_edit_rescores_only_nearby_til
     assert edited != pytest.approx(whole, abs=1e-6)
     assert edited == pytest.approx(rescored(city), abs=1e-6)
 
+    city.execute("DELETE FROM city.features")
+    rescored(city, 4)
+    for rows in f"ctid = (SELECT min(ctid) FROM {pois} WHERE class <> 'fuel')", "ST_X(geom)::numeric % 0.002 < 0.001":
+        city.execute(f"UPDATE {pois} SET class = 'fuel' WHERE {rows}; SELECT hex_refresh('city')")
+        assert dict(city.rows(SCORES)) == pytest.approx(rescored(city, 4), abs=1e-6)
+
+
+def test_jobs_score_a_version_that_readers_see_only_once_it_is_whole(own_city, cli):
+    own_city.execute(f"ALTER DATABASE {own_city.info.dbname} SET hexhaven.tile_depth = 2")
+    own_city.execute("SELECT shelter_train('city', 'logistic')")
+    whole = dict(own_city.rows(SCORES))
+    own_city.execute("SELECT shelter_train('city', 'packaged'); SET hexhaven.tile_depth = 2")
+    packaged = dict(own_city.rows(SCORES))
+    train = "SELECT hexhaven._train_for_jobs('city', 'logistic', 0)"
+    assert (own_city.value(train), own_city.value(train)) == (3, 3)
+
+    own_city.execute("SET default_transaction_isolation = 'repeatable read'")
+    tasks = "SELECT * FROM hexhaven._activation_tasks('city', 3) LIMIT %s"
+    do = f"SELECT count(*) FILTER (WHERE hexhaven._do_task('city', step, tile, details)) FROM ({tasks}) AS t"
+    assert (own_city.value(do, 3), own_city.value(do, 5)) == (3, 2)
+    assert dict(own_city.rows(SCORES)) == packaged
+    cli("model", "activate", "city", "shelter", 3, "--jobs", 2, db=own_city.url)
+    assert dict(own_city.rows(SCORES)) == pytest.approx(whole, abs=1e-6)
+    assert own_city.value(train) is None
+    assert own_city.value("SELECT count(*) FROM hexhaven._staged_features") == 0
+
 
 def test_a_large_study_learns_from_a_sample_and_scores_every_cell(own_city):
     own_city.execute(

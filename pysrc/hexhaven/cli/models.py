@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hexhaven.cli.options import Database
+from hexhaven.cli.options import Database, Jobs, Scheduler
 from hexhaven.errors import InvalidArgument, TooLarge
 from hexhaven.model import MOST_FILE_BYTES
 
@@ -49,9 +49,15 @@ def list_models(study: Study, db: Database = None) -> None:
 
 
 @commands.command()
-def activate(study: Study, kind: Kind, version: Version, db: Database = None) -> None:
+def activate(
+    study: Study, kind: Kind, version: Version, jobs: Jobs = 1, scheduler: Scheduler = None, db: Database = None
+) -> None:
     """Use this version, and bring the study's results up to date."""
-    _ask(db, "SELECT hex_activate_model(%s, %s, %s::integer)", study, kind, version)
+    from hexhaven.cli.refreshing import Crew
+    from hexhaven.cli.session import connect
+
+    with connect(db) as session:
+        Crew(session, jobs, scheduler).activate(study, kind, version)
     print(f"Version {version} of the {kind} model is active.")
 
 

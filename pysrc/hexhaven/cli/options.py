@@ -18,3 +18,7 @@ Replace = Annotated[
 ReportPath = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="The report's file. Default: STUDY.html, here.")
 ]
+Jobs = Annotated[int, typer.Option(min=1, help="How many connections share the tiles of a large study.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Share them among this Dask scheduler's workers instead.")
+]

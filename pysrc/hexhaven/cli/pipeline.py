@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import psycopg
 
 from hexhaven.cli.refreshing import Crew
-from hexhaven.cli.session import Session
 from hexhaven.errors import BadData, NotReady
 from hexhaven.ingest import summary
 from hexhaven.ingest.events import load_event
@@ -27,7 +26,7 @@ def run(crew: Crew, study_file: StudyFile, method: str | None, seed: int, replac
     for event in study_file.events:
         load_event(session, study_file, event)
     crew.refresh(study)
-    why_unscored = _score(session, study, {layer.role for layer in loaded.layers}, method, seed)
+    why_unscored = _score(crew, study, {layer.role for layer in loaded.layers}, method, seed)
     # All training comes first, because a model that one event's reports make active serves the others too.
     for event, spec in study_file.events.items():
         if spec.reports:
@@ -44,13 +43,13 @@ def run(crew: Crew, study_file: StudyFile, method: str | None, seed: int, replac
     return Outcome(summary.of(session.connection, study, changed), why_unscored)
 
 
-def _score(session: Session, study: str, roles: set[str], method: str | None, seed: int) -> str | None:
+def _score(crew: Crew, study: str, roles: set[str], method: str | None, seed: int) -> str | None:
     """Train the shelter model, or say why the study's layers do not allow it."""
     if not roles & {"shelters", "pois"}:
         return "it has neither shelters to learn from, nor POIs for the packaged model"
     try:
-        with session.step("Score shelter sites"):
-            session.connection.execute("SELECT shelter_train(%s, %s, %s, if_changed => true)", [study, method, seed])
+        with crew.session.step("Score shelter sites"):
+            crew.train(study, method, seed)
     except psycopg.Error as error:
         if error.sqlstate not in (BadData.sqlstate, NotReady.sqlstate):
             raise

@@ -30,6 +30,19 @@ class Crew:
             tasks = self._tasks("SELECT * FROM hexhaven._refresh_tasks(%s)", study)
             return list(self._finish(tasks, "SELECT hex_refresh(%s)", study))
 
+    def train(self, study: str, method: str | None, seed: int) -> None:
+        """Train the shelter model if its data has changed, and store its scores."""
+        [(version,)] = self.session.connection.execute(
+            "SELECT hexhaven._train_for_jobs(%s, %s, %s)", [study, method, seed]
+        )
+        if version is not None:
+            self.activate(study, "shelter", version)
+
+    def activate(self, study: str, kind: str, version: int) -> None:
+        query: LiteralString = "SELECT * FROM hexhaven._activation_tasks(%s, %s::integer)"
+        tasks = self._tasks(query, study, version) if kind == "shelter" else []
+        self._finish(tasks, "SELECT hex_activate_model(%s, %s, %s::integer)", study, kind, version)
+
     def _tasks(self, query: LiteralString, *arguments: Any) -> list[Task]:
         return [Task(*row) for row in self.session.connection.execute(query, arguments)]
 

@@ -6,15 +6,11 @@ from typing import Annotated
 
 import typer
 
-from hexhaven.cli.options import Database, Replace, ReportPath, StudyPath
+from hexhaven.cli.options import Database, Jobs, Replace, ReportPath, Scheduler, StudyPath
 from hexhaven.cli.report import check_report_options, end_with_report
 
 commands = typer.Typer()
 
-Jobs = Annotated[int, typer.Option(min=1, help="How many connections share the tiles of a large study.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Share them among this Dask scheduler's workers instead.")
-]
 Report = Annotated[bool, typer.Option(help="End by writing the report.")]
 
 

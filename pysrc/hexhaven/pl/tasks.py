@@ -9,6 +9,7 @@ from collections.abc import Callable
 from hexhaven.errors import InvalidArgument
 from hexhaven.pl import arguments, db, features, layers, studies, tiles
 from hexhaven.pl.features import tiling
+from hexhaven.pl.shelter import reading, scores, storing
 from hexhaven.pl.studies import Study
 
 
@@ -18,7 +19,11 @@ def _ground(study: Study, tile: int, _details: str) -> bool:
     return preparing.stage(study, tile)
 
 
-_STEPS: dict[str, Callable[[Study, int, str], bool]] = {"feature": tiling.stage, "ground": _ground}
+_STEPS: dict[str, Callable[[Study, int, str], bool]] = {
+    "feature": tiling.stage,
+    "ground": _ground,
+    "score": storing.stage,
+}
 
 
 @studies.as_owner
@@ -32,6 +37,13 @@ def of_refresh(study: Study) -> list[tuple[str, int, str]]:
 
     found = [("feature", tile, details) for tile, details in features.outstanding(study, every).items()]
     return found + [("ground", tile, "") for tile in preparing.outstanding(study, every)]
+
+
+@studies.as_owner
+def of_activation(study: Study, version: int) -> list[tuple[str, int, str]]:
+    """Those of making a version of the shelter model the active one."""
+    scores.fitting(study, reading.model(study, version).model)
+    return [("score", tile, str(version)) for tile in tiles.of(study)]
 
 
 @studies.as_owner

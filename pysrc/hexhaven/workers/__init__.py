@@ -1,1 +1,1 @@
-"""Running the zonal kernels on Dask workers, which read from PostgreSQL and send their figures back."""
+"""Doing tasks on Dask workers, which read from PostgreSQL, run the kernels and models, and send the figures back."""

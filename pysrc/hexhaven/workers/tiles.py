@@ -38,7 +38,7 @@ def on_workers(
     try:
         from distributed import Client, KilledWorker
     except ModuleNotFoundError:
-        raise NotReady("--scheduler needs Dask", hint="Run: pip install distributed numba") from None
+        raise NotReady("--scheduler needs Dask", hint="In Hexhaven's folder, run: pip install '.[dask]'") from None
     # Workers read the study's views themselves, and those are its owner's code.
     [(is_owner,)] = connection.execute("SELECT session_user = hexhaven._owner(%s)", [study])
     if not is_owner:
@@ -57,20 +57,27 @@ def on_workers(
 
 
 def work(url: str, study: str, tasks: Sequence[Task]) -> None:
-    """The server names the kernel calls that a tile needs, and stages it once it has all their figures."""
+    """The server's own code does a task here, reading and writing over a connection."""
     sys.modules.setdefault("plpy", twin)
-    from hexhaven.pl.zonal import distances, rasters, relay, vectors  # noqa: F401 (these register their kernels)
+    from hexhaven.pl.tasks import do
 
     with staging.open_connection(url) as connection, twin.using(connection):
         extension.require(connection)
         for task in tasks:
-            answers: dict[str, Any] = {}
             with staging.snapshot(connection):
-                if task.step != "feature":
-                    connection.execute("SELECT hexhaven._do_task(%s, %s, %s, %s)", [study, *task])
-                    continue
-                while calls := _offer(connection, study, task, answers):
-                    answers |= {call: relay.answer(call) for call in calls}
+                if task.step == "feature":
+                    _relay(connection, study, task)
+                else:
+                    do(study, *task)
+
+
+def _relay(connection: psycopg.Connection, study: str, task: Task) -> None:
+    """Features are SQL. The server names the kernel calls in it, and stages the tile once it has all their figures."""
+    from hexhaven.pl.zonal import distances, rasters, relay, vectors  # noqa: F401 (these register their kernels)
+
+    answers: dict[str, Any] = {}
+    while calls := _offer(connection, study, task, answers):
+        answers |= {call: relay.answer(call) for call in calls}
 
 
 def _offer(connection: psycopg.Connection, study: str, task: Task, answers: dict[str, Any]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What `pl/db.py` asks of `plpy`, over a connection from outside the server. With it, a worker runs `pl/zonal`."""
+"""What `pl/db.py` asks of `plpy`, over a connection from outside the server. With it, a worker runs `pl/`."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import dict_row
 from psycopg.types.numeric import Int8Dumper
-from psycopg.types.string import StrDumper
+from psycopg.types.string import StrDumper, TextLoader
 
 from hexhaven.errors import HexhavenError
 
@@ -24,6 +24,8 @@ def using(connection: psycopg.Connection) -> Iterator[None]:
     # Parameters get the types that `db` declares for them in the server.
     connection.adapters.register_dumper(str, StrDumper)
     connection.adapters.register_dumper(int, Int8Dumper)
+    for kind in "json", "jsonb":
+        connection.adapters.register_loader(kind, TextLoader)
     token = _connection.set(connection)
     try:
         yield
@@ -32,8 +34,10 @@ def using(connection: psycopg.Connection) -> Iterator[None]:
 
 
 class _Result(list[dict[str, Any]]):
+    touched = 0
+
     def nrows(self) -> int:
-        return len(self)
+        return self.touched
 
 
 class _Cursor(psycopg.RawServerCursor[dict[str, Any]]):
@@ -55,7 +59,10 @@ def prepare(query: str, _types: Sequence[str] = ()) -> str:
 
 def execute(query: str, values: Sequence[Any] | None = None) -> _Result:
     with psycopg.RawCursor(_connection.get(), row_factory=dict_row) as found:
-        return _Result(found.execute(query, values))
+        found.execute(query, values)
+        result = _Result(found if found.description is not None else ())
+        result.touched = found.rowcount
+        return result
 
 
 def cursor(query: str, values: Sequence[Any]) -> _Cursor:
@@ -64,6 +71,13 @@ def cursor(query: str, values: Sequence[Any]) -> _Cursor:
 
 def subtransaction() -> AbstractContextManager[Any]:
     return _connection.get().transaction()
+
+
+def notice(_message: str, **_: str) -> None:
+    """Progress, which nobody watches on a worker."""
+
+
+warning = notice  # The call that stores the results gives any that matter.
 
 
 def error(message: str, *, detail: str, hint: str, **_: str) -> NoReturn:

@@ -77,18 +77,31 @@ def _of_roles(digests: Mapping[str, str], roles: Collection[str] | None) -> str 
     return db.digest({role: digests.get(f"values {role}") for role in sorted(roles)})
 
 
+def lacking(study: Study, names: list[str]) -> list[str]:
+    """Those of these features that no cell has a value of."""
+    stored = _ready(study, "names")["names"]
+    unseen = [name for name in names if name in stored]
+    while unseen:
+        columns = ", ".join(map(db.ident, unseen))
+        found = db.row(f"SELECT {columns} FROM {study.relation('features')} WHERE num_nonnulls({columns}) > 0 LIMIT 1")
+        if found is None:
+            break
+        unseen = [name for name in unseen if found[name] is None]
+    return [name for name in names if name in unseen or name not in stored]
+
+
 def matrix(
     study: Study, only: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[np.int64], list[str], NDArray[np.float64]]:
     """The sorted cells, the names of the features, and their values with NaN for NULL. `only` chooses cells."""
     names, features = _ready(study, "names")["names"], study.relation("features")
-    rows = f"{features} WHERE " + ("true" if only is None else f"id = ANY ('{db.array_text(only)}'::bigint[])")
-    columns = {"id": "bigint"} | dict.fromkeys(names, "float8")
-    ids = np.empty(db.value(f"SELECT count(*) FROM {rows}"), np.int64)
-    values = np.empty((len(ids), len(names)))
-    for start in range(0, len(ids), _CELLS_AT_ONCE):
-        after = ids[start - 1] if start else 0
-        found = db.arrays(f"SELECT * FROM {rows} AND id > {after} ORDER BY id LIMIT {_CELLS_AT_ONCE}", columns=columns)
-        ids[start : start + _CELLS_AT_ONCE] = found.pop("id")
-        values[start : start + _CELLS_AT_ONCE] = np.column_stack(list(found.values()))
+    if only is None:
+        only = db.arrays(f"SELECT id FROM {features} ORDER BY id", columns={"id": "bigint"})["id"]
+    query, columns = f"SELECT * FROM {features} WHERE id = ANY ($1::bigint[])", dict.fromkeys(names, "float8")
+    parts = [
+        db.arrays(f"{query} ORDER BY id", part, columns={"id": "bigint"} | columns)
+        for part in np.array_split(np.sort(only), len(only) // _CELLS_AT_ONCE + 1)
+    ]
+    ids = np.concatenate([part.pop("id") for part in parts])
+    values = np.concatenate([np.column_stack(list(part.values())) for part in parts])
     return ids, names, values

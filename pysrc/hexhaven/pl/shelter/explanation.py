@@ -118,7 +118,7 @@ def importance(name: str, repeats: int, seed: int) -> Rows:
             hint="shelter_explain needs none.",
         )
     _, examples = blocks.deal(examples, seed, training.MOST_CELLS)
-    scorer, _ = scores.fitting(study, model, examples.grid)
+    scorer = scores.fitting(study, model)
     lost = explanation.permutation_importance(scorer, examples, repeats, seed, reading.workers())
     return [
         {
@@ -134,7 +134,7 @@ def feature_ranges(name: str) -> Rows:
     from hexhaven.shelter.explanation import unfamiliar
 
     study = studies.find(name)
-    scorer, grid = scores.fitting(study, reading.model(study).model)
+    scorer, grid = scores.fitting(study, reading.model(study).model), reading.grid(study)
     if not scorer.seen:
         raise NotReady("the model does not record what it learned from", hint="Only Hexhaven's own models do.")
     return [

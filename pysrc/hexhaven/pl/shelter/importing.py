@@ -29,7 +29,7 @@ def wrapped(classifier: bytes, names: list[str], libraries: dict[str, str]) -> S
 def admit(study: Study, model: StoredModel) -> StoredModel:
     if model.parameters.get("synthetic") and not study.synthetic:
         raise BadData(f'the model learned from synthetic data, and study "{study.name}" is real', hint="Train another.")
-    scorer, grid = scores.fitting(study, model)
+    scorer, grid = scores.fitting(study, model), reading.grid(study)
     rows = np.unique(np.linspace(0, len(grid) - 1, _TRIED_CELLS).astype(np.int64))
     # Every fold is tried on every cell, whichever blocks the study lies in.
     everywhere = replace(scorer, blocks=replace(scorer.blocks, ids=rows[:0], folds=rows[:0]))

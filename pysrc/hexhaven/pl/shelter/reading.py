@@ -17,10 +17,12 @@ _MOST_CELLS_WHOLE = 200_000
 _SAMPLED_CELLS = 100_000
 _BLOCK_DEPTH = 3
 _SHELTERED_BLOCKS = 30
+_GLIMPSED_BLOCKS, _GLIMPSED_CELLS = 300, 2000
 
 
-def workers() -> Workers:
-    return Workers(db.threads(), db.progress)
+def workers(*, alone: bool = False) -> Workers:
+    """`alone` is for one of several jobs, which have the other cores."""
+    return Workers(1 if alone else db.threads(), db.progress)
 
 
 def fingerprint(study: Study) -> str:
@@ -68,6 +70,13 @@ def around(study: Study, ids: NDArray[np.int64]) -> "Grid":
         ring = np.setdiff1d(db.arrays(query, ring, columns={"id": "bigint"})["id"], ids)
         ids = np.append(ids, ring)
     return _read(study, np.sort(ids))
+
+
+def glimpse(study: Study, blocks: NDArray[np.int64]) -> "Grid":
+    """A few cells from all over these coarser ones."""
+    query = f"SELECT h3_cell_to_children(unnest($1::bigint[])::h3index, {study.resolution})::bigint AS id ORDER BY 1"
+    ids = db.arrays(query, blocks[:: len(blocks) // _GLIMPSED_BLOCKS + 1], columns={"id": "bigint"})["id"]
+    return _read(study, ids[:: len(ids) // _GLIMPSED_CELLS + 1])
 
 
 def _read(study: Study, patch: NDArray[np.int64] | None) -> "Grid":

@@ -71,23 +71,26 @@ def store(study: Study, grid: "Grid | None" = None) -> None:
     if active is None:
         _clear(study)
         return
-    scorer, grid = fitting(study, active.model, grid)
+    scorer, changed, share = fitting(study, active.model), None, 1.0
     if every := tiles.of(study):
-        by_tile = storing.store(study, every, scorer, active.id)
+        by_tile, changed = storing.store(study, every, scorer, active.id)
         _remember(study, by_tile)
         unknown = sum(tile.cells - tile.scored for tile in by_tile.values())
     else:
+        grid = reading.grid(study) if grid is None else grid
         scores = scorer.predict(grid, reading.workers())
         _clear(study)
         storing.insert(study, grid.ids, scores)
         unknown = int(np.isnan(scores).sum())
     if unknown:
         db.warning(f"the model gives no score for {unknown:,} cells", hint="It may not accept features that are NULL.")
-    _say_what_is_unfamiliar(study, scorer, grid)
+    if changed is not None:
+        grid, share = reading.glimpse(study, changed), len(changed) / sum(len(t.blocks) for t in by_tile.values())
+    _say_what_is_unfamiliar(study, scorer, reading.grid(study) if grid is None else grid, min(share, 1))
 
 
-def fitting(study: Study, model: StoredModel, grid: "Grid | None" = None) -> tuple["Scorer", "Grid"]:
-    """The model's scorer and the study's grid, if the one can read the other."""
+def fitting(study: Study, model: StoredModel) -> "Scorer":
+    """The model's scorer, if it can read the study."""
     from hexhaven.shelter.scorer import Scorer
 
     scorer = Scorer.load(model)
@@ -96,15 +99,13 @@ def fitting(study: Study, model: StoredModel, grid: "Grid | None" = None) -> tup
             f'the shelter model is for resolution {scorer.resolution}, and study "{study.name}" has {study.resolution}',
             hint="Train one at this resolution with shelter_train.",
         )
-    grid = reading.grid(study) if grid is None else grid
-    empty = np.isnan(grid.columns(scorer.features)).all(axis=0)
-    if empty.any():
+    if empty := features.lacking(study, scorer.features):
         raise _Unfit(
             f'study "{study.name}" lacks features that the shelter model needs',
-            detail=f"Missing or empty: {', '.join(np.array(scorer.features)[empty])}.",
+            detail=f"Missing or empty: {', '.join(empty)}.",
             hint="Add their layers, or run shelter_train to learn without them.",
         )
-    return scorer, grid
+    return scorer
 
 
 def adapted(model: StoredModel, grid: "Grid") -> StoredModel:
@@ -130,10 +131,12 @@ def _remember(study: Study, by_tile: dict[str, storing.Scored]) -> None:
         db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2, $3::jsonb)", study.name, basis, by_tile)
 
 
-def _say_what_is_unfamiliar(study: Study, scorer: "Scorer", grid: "Grid") -> None:
+def _say_what_is_unfamiliar(study: Study, scorer: "Scorer", grid: "Grid", part: float) -> None:
+    """The grid stands for this part of the study."""
     from hexhaven.shelter.explanation import unfamiliar
 
-    shares = {name: share for name, share in unfamiliar(scorer, grid).items() if share >= _UNFAMILIAR_SHARE}
+    found = unfamiliar(scorer, grid) if len(grid) else {}
+    shares = {name: share * part for name, share in found.items() if share * part >= _UNFAMILIAR_SHARE}
     if shares:
         db.warning(
             f'study "{study.name}" has features outside the range that its shelter model learned from',

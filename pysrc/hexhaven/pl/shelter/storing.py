@@ -1,12 +1,13 @@
 """Writing `hexhaven.scores`. A large study is scored a tile at a time, and only where its features have changed."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hexhaven.cells import RESOLUTION_SHIFT, ancestor_means, resolution_of, span
+from hexhaven.cells import RESOLUTION_SHIFT, ancestor_means, parents, resolution_of, span
 from hexhaven.pl import db, features, tiles
 from hexhaven.pl.shelter import reading
 from hexhaven.pl.studies import Study
@@ -14,18 +15,26 @@ from hexhaven.pl.studies import Study
 if TYPE_CHECKING:
     from hexhaven.shelter.scorer import Scorer
 
+Ids = NDArray[np.int64]
+
+# A block of 343 cells is wider than the rings of cells that a score reads.
+_BLOCK_DEPTH = 3
+
 
 @dataclass(frozen=True)
 class Scored:
-    """One tile: a digest of what its scores rest on, how many cells it has, and their mean where they have one."""
+    """One tile: digests of its features, whole and by block, how many cells it has, and what is known of its scores."""
 
-    basis: str
+    model_id: int
+    features: str
+    blocks: dict[str, int]
     cells: int
     scored: int
     mean: float
+    digest: str
 
 
-def insert(study: Study, ids: NDArray[np.int64], scores: NDArray[np.floating], coarsest: int = 0) -> None:
+def insert(study: Study, ids: Ids, scores: NDArray[np.floating], coarsest: int = 0) -> None:
     """The scores that are known, and their means up to the resolution `coarsest`."""
     ancestors, means = ancestor_means(ids, scores)
     ids, scores = np.append(ids, ancestors), np.append(scores, means)
@@ -33,51 +42,122 @@ def insert(study: Study, ids: NDArray[np.int64], scores: NDArray[np.floating], c
     db.insert("hexhaven.scores", {"cell": ids[kept], "score": scores[kept]} | study.lookup_keys())
 
 
-def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> dict[str, Scored]:
-    stored = db.from_json(db.value("SELECT tiles FROM hexhaven._scorings WHERE study = $1", study.name)) or {}
-    before = {int(tile): Scored(**scored) for tile, scored in stored.items()}
-    coarsest, bases = int(resolution_of(np.array(every[0]))), _bases(study, every, model_id)
-    delete = "DELETE FROM hexhaven.scores WHERE study_id = $1"
-    if before.keys() != bases.keys() or not any(before[tile].basis == bases[tile] for tile in every):
-        db.run(delete, study.id)
-        before = {}
-    after = {}
-    for done, tile in enumerate(every):
-        db.progress("scoring tiles", done, len(every))
-        if tile in before and before[tile].basis == bases[tile]:
-            after[tile] = before[tile]
-            continue
-        for resolution in range(coarsest, study.resolution + 1) if before else ():
-            db.run(f"{delete} AND cell BETWEEN $2 AND $3", study.id, *span(tile, resolution))
-        ids, scores = _predict(study, tile, scorer)
+def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> tuple[dict[str, Scored], Ids | None]:
+    """Returns the record of each tile, and the blocks that were scored; None if all were."""
+    coarsest, before = int(resolution_of(np.array(every[0]))), _before(study, every, model_id)
+    finest = max(study.resolution - _BLOCK_DEPTH, coarsest)
+    own = features.tile_fingerprints(study)
+    own = own if sorted(own) == every else dict.fromkeys(every, features.fingerprint(study))
+    blocks = {
+        tile: before[tile].blocks if before and before[tile].features == own[tile] else _blocks(study, tile, finest)
+        for tile in every
+    }
+    changed = _reached(study, before, blocks) if before else None
+    due = every if changed is None else np.intersect1d(every, parents(changed, coarsest)).tolist()
+
+    # An id's resolution is in its high bits, so every cell that is coarser than a tile has a lower id.
+    coarser = "true" if changed is None else f"cell < {every[0] >> RESOLUTION_SHIFT << RESOLUTION_SHIFT}"
+    db.run(f"DELETE FROM hexhaven.scores WHERE study_id = $1 AND {coarser}", study.id)
+    after = dict(before)
+    for tile in tiles.shared(study, "score", due):
+        if changed is None:
+            ids, scores = _ids(study, tile), _staged(study, tile, model_id)
+            scores = _predict(study, ids, scorer) if scores is None else scores
+        else:
+            ids, scores = _taken_out(study, tile, coarsest)
+            again = np.isin(parents(ids, finest), changed)
+            scores[again] = _predict(study, ids[again], scorer)
         insert(study, ids, scores, coarsest)
         scored = int((~np.isnan(scores)).sum())
-        after[tile] = Scored(bases[tile], len(ids), scored, float(np.nansum(scores)) / max(scored, 1))
+        mean = float(np.nansum(scores)) / max(scored, 1)
+        after[tile] = Scored(model_id, own[tile], blocks[tile], len(ids), scored, mean, db.digest(scores))
 
-    means = np.array([tile.mean if tile.scored else np.nan for tile in after.values()])
-    above, means = ancestor_means(np.array(every), means, np.array([tile.scored for tile in after.values()], float))
-    if before:
-        # An id's resolution is in its high bits, so every coarser cell has a lower id.
-        db.run(f"{delete} AND cell < $2", study.id, every[0] >> RESOLUTION_SHIFT << RESOLUTION_SHIFT)
+    records = [after[tile] for tile in every]
+    means = np.array([tile.mean if tile.scored else np.nan for tile in records])
+    above, means = ancestor_means(np.array(every), means, np.array([tile.scored for tile in records], float))
     db.insert("hexhaven.scores", {"cell": above, "score": means} | study.lookup_keys())
-    return {str(tile): scored for tile, scored in after.items()}
+    db.run("DELETE FROM hexhaven._staged_features WHERE study = $1 AND feature = ''", study.name)
+    return dict(zip(map(str, every), records, strict=True)), changed
 
 
-def _bases(study: Study, every: list[int], model_id: int) -> dict[int, str]:
-    """A score reads the features of a few rings of cells, which may lie in the tiles around."""
+def _before(study: Study, every: list[int], model_id: int) -> dict[int, Scored]:
+    """The stored record, if it is of these tiles and this model."""
+    stored = db.from_json(db.value("SELECT tiles FROM hexhaven._scorings WHERE study = $1", study.name)) or {}
+    found = {int(tile): Scored(**scored) for tile, scored in stored.items() if scored.get("model_id") == model_id}
+    return found if sorted(found) == every else {}
+
+
+def _blocks(study: Study, tile: int, resolution: int) -> dict[str, int]:
+    db.poll()
+    query = f"""
+        SELECT hexhaven._at_most(id, {resolution})::text AS block, bit_xor(hash_record_extended(f, 1)) AS checksum
+        FROM {tiles.rows(study, "features", tile)} AS f GROUP BY hexhaven._at_most(id, {resolution})"""
+    return {row["block"]: row["checksum"] for row in db.rows(query)}
+
+
+def _reached(study: Study, before: dict[int, Scored], blocks: dict[int, dict[str, int]]) -> Ids | None:
+    """The blocks whose features have changed, and those around. None if that is most of them."""
     from hexhaven.shelter.grid import REACH
 
-    own, whole = features.tile_fingerprints(study), features.fingerprint(study)
-    if sorted(own) != every:
-        return dict.fromkeys(every, db.digest(model_id, whole))
-    rings = 1 if study.resolution - resolution_of(np.array(every[0])) > 2 else REACH
-    disk = "SELECT h3_grid_disk($1::h3index, $2::integer)::bigint AS id ORDER BY 1"
-    return {tile: db.digest(model_id, [own.get(near["id"]) for near in db.rows(disk, tile, rings)]) for tile in every}
+    differing = {int(block) for tile, now in blocks.items() for block, _ in now.items() ^ before[tile].blocks.items()}
+    changed = np.array(sorted(differing), np.int64)
+    rings = 1 if (study.resolution - resolution_of(changed) == _BLOCK_DEPTH).all() else REACH
+    query = "SELECT DISTINCT h3_grid_disk(unnest($1::bigint[])::h3index, $2::integer)::bigint AS id"
+    if len(changed) > sum(map(len, blocks.values())) / 2:
+        return None
+    return db.arrays(query, changed, rings, columns={"id": "bigint"})["id"]
 
 
-def _predict(study: Study, tile: int, scorer: "Scorer") -> tuple[NDArray[np.int64], NDArray[np.floating]]:
+def _ids(study: Study, tile: int) -> Ids:
     query = f"SELECT id FROM {tiles.rows(study, 'features', tile)} AS f ORDER BY id"
-    ids = db.arrays(query, columns={"id": "bigint"})["id"]
-    grid, workers = reading.around(study, ids), reading.workers()
+    return db.arrays(query, columns={"id": "bigint"})["id"]
+
+
+def _taken_out(study: Study, tile: int, coarsest: int) -> tuple[Ids, NDArray[np.floating]]:
+    """Delete the tile's scores, and return its cells with them."""
+    ids, of_tile = _ids(study, tile), "hexhaven.scores WHERE study_id = $1 AND cell BETWEEN $2 AND $3"
+    query, columns = f"SELECT cell, score FROM {of_tile}", {"cell": "bigint", "score": "float8"}
+    known, scores = (
+        db.arrays(query, study.id, *span(tile, study.resolution), columns=columns),
+        np.full(len(ids), np.nan),
+    )
+    kept = np.isin(known["cell"], ids)
+    scores[np.searchsorted(ids, known["cell"][kept])] = known["score"][kept]
+    for resolution in range(coarsest, study.resolution + 1):
+        db.run(f"DELETE FROM {of_tile}", study.id, *span(tile, resolution))
+    return ids, scores
+
+
+def _predict(study: Study, ids: Ids, scorer: "Scorer", *, alone: bool = False) -> NDArray[np.floating]:
+    if not len(ids):
+        return np.empty(0)
+    grid, workers = reading.around(study, ids), reading.workers(alone=alone)
     parts = np.array_split(np.searchsorted(grid.ids, ids), min(workers.threads, len(ids)))
-    return ids, np.concatenate(workers.map("scoring", lambda rows: scorer.predict_rows(*grid.around(rows)), parts))
+    return np.concatenate(workers.map("scoring", lambda rows: scorer.predict_rows(*grid.around(rows)), parts))
+
+
+def _inputs(study: Study, model_id: int) -> str:
+    return db.digest(model_id, features.fingerprint(study))
+
+
+def _staged(study: Study, tile: int, model_id: int) -> NDArray[np.floating] | None:
+    query = "SELECT unnest(figures) AS score FROM hexhaven._staged_features WHERE (study, tile, inputs) = ($1, $2, $3)"
+    found = db.arrays(query, study.name, tile, _inputs(study, model_id), columns={"score": "float8"})["score"]
+    return found if len(found) else None
+
+
+def stage(study: Study, tile: int, task: str) -> bool:
+    """A job's work: one tile's scores by the model version that `task` names, staged as a feature with no name."""
+    version = reading.model(study, int(task), files=False)
+    if _staged(study, tile, version.id) is not None:
+        return False
+    scores = _predict(study, _ids(study, tile), _scorer(study, version.version, str(version)), alone=True)
+    query = "INSERT INTO hexhaven._staged_features VALUES ($1, $2, $3, '', $4::float8[])"
+    return bool(db.run(query, study.name, tile, _inputs(study, version.id), scores))
+
+
+@lru_cache(maxsize=1)
+def _scorer(study: Study, version: int, _description: str) -> "Scorer":
+    from hexhaven.shelter.scorer import Scorer
+
+    return Scorer.load(reading.model(study, version).model)

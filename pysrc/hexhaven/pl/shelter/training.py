@@ -7,7 +7,7 @@ import numpy as np
 
 from hexhaven.errors import BadData, InvalidArgument, suggest
 from hexhaven.model import StoredModel
-from hexhaven.pl import arguments, db, models, studies
+from hexhaven.pl import arguments, db, models, studies, tiles
 from hexhaven.pl.shelter import leaks, reading, scores
 from hexhaven.pl.studies import Study
 
@@ -51,6 +51,20 @@ class Request:
 
 @studies.changes
 def train(study: Study, method: str | None, seed: int, if_changed: bool, **wishes: Any) -> int:
+    return _train(study, method, seed, if_changed, wishes, activate=True)
+
+
+@studies.changes
+def train_for_jobs(study: Study, method: str | None, seed: int) -> int | None:
+    """`train` if changed. A large study's new version is returned, not yet active, so that jobs can score it first."""
+    version = _train(study, method, seed, True, {}, activate=not tiles.is_large(study))
+    active = models.load(study, "shelter", files=False)
+    return None if active and active.version == version else version
+
+
+def _train(
+    study: Study, method: str | None, seed: int, if_changed: bool, wishes: dict[str, Any], activate: bool
+) -> int:
     arguments.require(if_changed=if_changed)
     request = Request("best" if method is None else method, seed, **wishes)
     request.check()
@@ -65,15 +79,23 @@ def train(study: Study, method: str | None, seed: int, if_changed: bool, **wishe
     data = "+".join(map(reading.fingerprint, dict.fromkeys([study, *teachers])))
     if active and request.made(active.model, data):
         return _kept(study, active)
+    if not activate and (left := _newest(study)) and request.made(left.model, data):
+        return left.version
 
     here = reading.examples(study)
     model = _fit(study, here, teachers, request)
     model = replace(model, parameters=model.parameters | {"request": asdict(request)}, data_fingerprint=data)
-    saved = models.save(study, scores.adapted(model, here.grid))
-    scores.store(study, here.grid)
-    scores.publish(study)
-    scores.say_if_packaged(study, model)
+    saved = models.save(study, scores.adapted(model, here.grid), activate=activate)
+    if activate:
+        scores.store(study, here.grid)
+        scores.publish(study)
+        scores.say_if_packaged(study, model)
     return saved.version
+
+
+def _newest(study: Study) -> models.Version | None:
+    newest = db.value("SELECT max(version) FROM hexhaven.models WHERE study = $1 AND kind = 'shelter'", study.name)
+    return models.load(study, "shelter", newest, files=False)
 
 
 def _kept(study: Study, active: models.Version) -> int:

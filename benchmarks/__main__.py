@@ -83,8 +83,11 @@ def _run(bench: Bench, name: str, write: bool) -> bool:
 
 def main() -> None:
     known = [path.stem for path in sorted(FOLDER.glob("[!_]*.py")) if "\ndef rows(" in path.read_text()]
+    usual = [name for name in known if "\nONLY_BY_NAME = True" not in (FOLDER / f"{name}.py").read_text()]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)} (default: all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)} (default: all but country)"
+    )
     parser.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
     arguments = parser.parse_args()
     if "HEXHAVEN_DATA" not in os.environ:
@@ -93,7 +96,7 @@ def main() -> None:
         cluster = Cluster(Path(scratch) / "server")
         bench = Bench(cluster, embedded.start(cluster), Path(scratch), Path(os.environ["HEXHAVEN_DATA"]).resolve())
         try:
-            failed = [name for name in arguments.names or known if not _run(bench, name, arguments.write)]
+            failed = [name for name in arguments.names or usual if not _run(bench, name, arguments.write)]
         finally:
             embedded.stop(cluster)
     if failed:

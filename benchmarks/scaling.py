@@ -1,12 +1,8 @@
-"""A generated country, in which every figure is synthetic.
-
-HEXHAVEN_BENCH_CELLS sets its least size. From 5,000,000 it is also set against one of a tenth of that.
-"""
+"""Jobs and edits in a generated country, in which every figure is synthetic."""
 
 import math
 import os
-import re
-import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.harness import Bench, Row, timed
+from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 
 CELLS_A_DISTRICT = 3900  # at resolution 9, at the least
 DISTRICT_DEGREES = 0.2
@@ -68,41 +64,43 @@ STAGES = {
         SELECT quake_add_event('synthetic', -39.5, 20.5, 7, 10, scenario => true);
         SELECT FROM quake_assess('country', 'synthetic')""",
 }
-FORGET_FEATURES = "TRUNCATE country.features, country.cell_population"
-FORGET_THE_REST = """
-    DELETE FROM hexhaven._scorings; DELETE FROM hexhaven._coverage; UPDATE country.quake_totals SET fingerprint = ''"""
-CHECKSUM = "SELECT round(sum(road_km_per_km2 + slope_deg + river_km + school_km)::numeric, 2) FROM country.features"
-FEATURES_S = "SELECT duration_s FROM hexhaven.run_steps WHERE step = 'features' ORDER BY run_id DESC LIMIT 1"
+FORGET = """
+    DELETE FROM hexhaven._features; DELETE FROM hexhaven._scorings; DELETE FROM hexhaven._coverage;
+    DELETE FROM hexhaven._ground; DELETE FROM hexhaven._tracks; UPDATE hexhaven.layers SET fingerprint = NULL
+    WHERE role <> 'districts'; UPDATE country.quake_totals SET fingerprint = ''"""
+RESULTS = """
+    SELECT count(*), round(sum(road_km_per_km2 + slope_deg + river_km + school_km)::numeric, 2),
+        round(sum(score::float8)::numeric, 2), round(sum(distance_m)::numeric), round(sum(people_within)::numeric)
+    FROM country.features JOIN country.shelter_cells USING (id)"""
 EDIT = """
     UPDATE roads SET geom = ST_Translate(roads.geom, 0.001, 0) FROM districts
     WHERE code = '2_2' AND ST_Intersects(districts.geom, roads.geom)"""
+REFRESH = "SELECT hex_refresh('country')"
 
 
 @dataclass(frozen=True)
 class Cost:
+    wall_s: float
     cpu_s: float
-    private_mb: float  # leaves out shared buffers and mapped libraries
+    peak_mb: float  # with shared buffers and libraries
 
 
 def measured(url: str, statement: str) -> Cost:
-    """What a new backend spends on the statement."""
+    """What a new backend spends on the statement, with no parallel workers to take any of it."""
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("SET max_parallel_workers_per_gather = 0; SET max_parallel_maintenance_workers = 0")
-        process, done, peaks = Path(f"/proc/{connection.info.backend_pid}"), threading.Event(), [0]
+        start = time.perf_counter()
+        connection.execute(statement)
+        wall_s = time.perf_counter() - start
+        ticks = Path(f"/proc/{connection.info.backend_pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return Cost(wall_s, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), backend_peak_mb(connection))
 
-        def watch() -> None:
-            while not done.wait(0.02):
-                peaks.append(int(re.findall(r"RssAnon:\s*(\d+)", (process / "status").read_text())[0]))
 
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            connection.execute(statement)
-        finally:
-            done.set()
-            watcher.join()
-        ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
-    return Cost(sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), max(peaks) / 1024)
+def ask(url: str, query: str) -> tuple:
+    with psycopg.connect(url, autocommit=True) as connection:
+        found = connection.execute(query)
+        assert found.rowcount != 0
+        return found.fetchone() if found.description else ()
 
 
 def generate(url: str, cells: int) -> None:
@@ -111,42 +109,41 @@ def generate(url: str, cells: int) -> None:
         connection.execute(SOURCES.format(cells=cells, side=round(side, 1), step=DISTRICT_DEGREES))
 
 
-def _built(bench: Bench, cells: int) -> tuple[str, int, dict[str, Cost]]:
-    """The URL of a new country, how many cells it has, and what each stage cost."""
-    url = bench.new_database(f"country_{cells}")
-    generate(url, cells)
-    costs = {stage: measured(url, statement) for stage, statement in STAGES.items()}
-    with psycopg.connect(url) as connection:
-        [(count, scored)] = connection.execute("SELECT count(*), count(score) FROM country.shelter_cells")
-    assert scored == count
-    return url, count, costs
+def edit_row(url: str, size: str) -> Row:
+    """The full refresh checks every source, and works out everything again, from the same edited roads."""
+    before = ask(url, RESULTS)
+    ask(url, "VACUUM ANALYZE")
+    ask(url, EDIT)
+    partly, after = measured(url, REFRESH), ask(url, RESULTS)
+    ask(url, FORGET)
+    wholly = measured(url, REFRESH)
+    assert before != after == ask(url, RESULTS)
+    job = "Refresh after one district's roads change, in a new connection"
+    return Row(job, size, "a full refresh", partly.wall_s, wholly.wall_s, faster=20)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    wanted = int(os.environ.get("HEXHAVEN_BENCH_CELLS", "190000"))
-    url, cells, costs = _built(bench, wanted)
-    size = f"{cells:,} synthetic cells"
-    for stage, cost in costs.items():
-        yield Row(f"{stage}, CPU time", size, "", cost.cpu_s)
-        yield Row(f"{stage}, private memory", size, "", cost.private_mb, unit="MB", at_most=2048)
-    if wanted >= 5_000_000:
-        _, fewer, smaller = _built(bench, wanted // 10)
-        ours, theirs = (sum(cost.cpu_s for cost in stages.values()) for stages in (costs, smaller))
-        yield Row("All stages, per cell", size, f"{fewer:,} cells", ours / cells, theirs / fewer, at_most_times=1.2)
+    url = bench.new_database("country")
+    generate(url, 500_000)
+    grid, layers, _, *later = STAGES.values()
+    ask(url, f"{grid}; {layers}")
+    ask(url, "VACUUM ANALYZE")
+    size = f"{ask(url, 'SELECT count(*) FROM country.cells')[0]:,} synthetic cells"
 
-    with psycopg.connect(url, autocommit=True) as connection:
-        expected = connection.execute(CHECKSUM).fetchall()
-        seconds = {}
-        for jobs in 1, 2:
-            connection.execute(FORGET_FEATURES)
-            seconds[jobs], _ = timed(partial(bench.cli, "refresh", "country", "--jobs", jobs, db=url), repeats=1)
-            assert connection.execute(CHECKSUM).fetchall() == expected
-        yield Row("Features with `--jobs 2`", size, "one job", seconds[2], seconds[1], faster=1.7)
+    seconds, results = {}, set()
+    for jobs in None, 1, 2:
+        with bench.connect() as connection:
+            connection.execute("DROP DATABASE IF EXISTS copy")
+            connection.execute("CREATE DATABASE copy TEMPLATE country")
+            connection.execute("CHECKPOINT")
+        url = bench.cluster.url("copy")
+        build = partial(bench.cli, "refresh", "country", "--jobs", jobs, db=url) if jobs else partial(ask, url, REFRESH)
+        seconds[jobs], _ = timed(build, repeats=1)
+        results.add(ask(url, RESULTS))
+    assert len(results) == 1
+    yield Row("First `hexhaven refresh`, `--jobs 2`", size, "`--jobs 1`", seconds[2], seconds[1], faster=1.7)
+    yield Row("The same", size, "`hex_refresh`, which stages nothing", seconds[2], seconds[None])
 
-        whole, features = [], []
-        for change in EDIT, f"{FORGET_FEATURES}; {FORGET_THE_REST}":
-            assert connection.execute(change).rowcount != 0
-            whole.append(timed(lambda: connection.execute("SELECT hex_refresh('country')"), repeats=1)[0])
-            features += next(connection.execute(FEATURES_S))
-        yield Row("Refresh after one district's roads change", size, "a full refresh", *whole, faster=20)
-        yield Row("Its features step", size, "that of a full refresh", *features)
+    for stage in later:
+        ask(url, stage)
+    yield edit_row(url, size)

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from hexhaven.pl import db, layers, tiles
-from hexhaven.pl.features import population
 from hexhaven.pl.layers import sources, updating, views
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
@@ -51,6 +50,7 @@ class Surroundings:
 
     def __init__(self, study: Study, role: str, halo_m: float) -> None:
         self._study, self._role, self._halo_m = study, role, halo_m
+        self._edge = layers.edge_of_coverage(study, role)
         self._feeds = [_Feed(study, Source(study.name, layer)) for layer in layers.of(study, role)]
 
     def move_to(self, cells: "Cells") -> str:
@@ -58,12 +58,7 @@ class Surroundings:
         halo_m = self._reach_m(cells) if math.isinf(self._halo_m) else self._halo_m
         self._show(cells, halo_m)
         rows = [feed.fingerprint(cells, halo_m) for feed in self._feeds]
-        covered = f"ST_Covers({layers.coverage(self._study, self._role)}, {_box(cells, 4326, 0) or 'NULL::geometry'})"
-        unreached = db.value(
-            f"SELECT sum(hashint8extended(id, 0))::text FROM {CELLS} AS c"
-            f" WHERE (SELECT {covered} IS NOT TRUE) AND NOT {population.reaches(self._study, self._role)}"
-        )
-        return db.digest(rows, unreached)
+        return db.digest(rows, db.value(f"SELECT {self._edge(_box(cells, 4326, 0) or 'NULL::geometry')}"))
 
     def _show(self, cells: "Cells", halo_m: float) -> None:
         body = " UNION ALL ".join(feed.query(feed.near(cells, halo_m)) for feed in self._feeds)

@@ -1,7 +1,17 @@
 """A study's sources: its districts, and the cleaned views over its layers."""
 
 from hexhaven.pl.layers.catalog import Layer, coverage, of
-from hexhaven.pl.layers.sketching import sketches
+from hexhaven.pl.layers.sketching import edge_of_coverage, sketches
 from hexhaven.pl.layers.updating import changed_roles, districts_changed, refresh, stale
 
-__all__ = ["Layer", "changed_roles", "coverage", "districts_changed", "of", "refresh", "sketches", "stale"]
+__all__ = [
+    "Layer",
+    "changed_roles",
+    "coverage",
+    "districts_changed",
+    "edge_of_coverage",
+    "of",
+    "refresh",
+    "sketches",
+    "stale",
+]

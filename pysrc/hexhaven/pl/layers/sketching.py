@@ -1,11 +1,13 @@
 """Telling which tiles a layer's changes can reach, without reading any of its rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hexhaven import boxes
 from hexhaven.boxes import Boxes
 from hexhaven.pl import db, tiles
-from hexhaven.pl.layers import catalog, tracking, updating
+from hexhaven.pl.layers import catalog, placing, tracking, updating
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
@@ -26,16 +28,25 @@ def sketches(
     pasts = [_past(study, layer, ahead) for layer in catalog.of(study, role)]
     own = _boxes(every, 0)
     query = f"""
-        WITH layer AS MATERIALIZED (SELECT {catalog.coverage(study, role)} AS coverage)
-        SELECT CASE WHEN ST_Covers(coverage, ST_MakeEnvelope(w, s, e, n, 4326)) THEN ''
-            ELSE (SELECT md5(ST_AsBinary(coverage)) FROM layer) END AS edge
-        FROM layer, unnest($1::float8[], $2::float8[], $3::float8[], $4::float8[]) WITH ORDINALITY AS t (w, s, e, n, i)
+        SELECT {edge_of_coverage(study, role)("ST_MakeEnvelope(w, s, e, n, 4326)")} AS edge
+        FROM unnest($1::float8[], $2::float8[], $3::float8[], $4::float8[]) WITH ORDINALITY AS t (w, s, e, n, i)
         ORDER BY i"""
     edges = db.arrays(query, *own.T, columns={"edge": "text"})["edge"]
     return {
         tile: db.digest(edge, [(origin, np.flatnonzero(boxes.meet(edits, box))) for origin, edits in pasts])
         for tile, edge, box in zip(every, edges, _boxes(every, halo_m), strict=True)
     }
+
+
+def edge_of_coverage(study: Study, role: str) -> Callable[[str], str]:
+    """Writes SQL for a digest of what the role covers of the study within a box, or anywhere if the box is NULL."""
+    coverage = catalog.coverage(study, role)
+    if db.value(f"SELECT ST_Covers({coverage}, {placing.area(study)})"):
+        return lambda _: "''"
+    return lambda box: (
+        f"""CASE WHEN ST_Covers({coverage}, {box}) THEN ''
+        ELSE md5(ST_AsBinary(coalesce(ST_ClipByBox2D({coverage}, {box}), {coverage}))) END"""
+    )
 
 
 def _past(study: Study, layer: Layer, ahead: bool) -> tuple[str, Boxes]:

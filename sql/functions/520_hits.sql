@@ -6,6 +6,17 @@ RETURN cell | (63::bigint << (45 - 3 * ((cell >> 52) & 15))::integer);
 CREATE OR REPLACE FUNCTION hexhaven._slot(cell bigint) RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 1 + ((cell >> (45 - 3 * ((cell >> 52) & 15))::integer) & 63)::integer;
 
+-- The rows of a two-dimensional array, with NULL for NaN.
+CREATE OR REPLACE FUNCTION hexhaven._rows(figures float8[]) RETURNS SETOF float8[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    one float8[];
+BEGIN
+    FOREACH one SLICE 1 IN ARRAY pg_catalog.array_replace(figures, 'NaN', NULL) LOOP
+        RETURN NEXT one;
+    END LOOP;
+END
+$$;
+
 -- After a miss: NULL is for places outside every study, not for a mistyped event.
 CREATE OR REPLACE FUNCTION hexhaven._check_assessed(name text, chosen text)
 RETURNS void LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$

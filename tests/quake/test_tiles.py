@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from hexhaven.quake.impact import curve
@@ -11,8 +12,7 @@ from hexhaven.quake.impact.thinning import thinned
 
 STORED = [
     "SELECT summary, hit_low, hit, hit_high, population, unassessed, basis FROM quake_assess('town', 'quake', {model})",
-    "SELECT cell::text, population, mmi, hit FROM town.quake_cells ORDER BY id",
-    "SELECT hit_low + 1000, hit_high + 1000 FROM town.quake_cells ORDER BY id",  # kept to four decimals
+    "SELECT cell::text, population, mmi, hit, hit_low, hit_high FROM town.quake_cells ORDER BY id",
     "SELECT rank, population, unassessed_km2, mmi, hit, hit_low, hit_high FROM town.quake_districts ORDER BY id",
     """SELECT coarse::text, quake_hit_density(coarse, 'quake') FROM (
         SELECT DISTINCT h3_cell_to_parent(cell, r) FROM town.cells, generate_series(0, 8) AS r) AS every (coarse)
@@ -48,14 +48,20 @@ def patchy(town):
     return db
 
 
-def assert_same_by_tile(db, queries):
-    whole = [db.rows(query) for query in queries]
+def assert_same_by_tile(db, queries, within=1e-9):
+    whole = [pd.DataFrame(db.rows(query)) for query in queries]
     for depth in 0, 2, 9:
         db.execute(f"SET LOCAL hexhaven.tile_depth = {depth}")
         for query, expected in zip(queries, whole, strict=True):
-            assert expected
-            found = db.rows(query)
-            assert [row for row, want in zip(found, expected, strict=True) if row != pytest.approx(want)] == []
+            assert len(expected)
+            pd.testing.assert_frame_equal(pd.DataFrame(db.rows(query)), expected, rtol=within, atol=1e-12)
+
+
+def test_with_lower_bounds_alone_an_assessment_by_tile_is_that_of_the_whole_study(patchy):
+    patchy.execute(
+        "SELECT quake_withdraw_report('town', 'quake', code) FROM town_squares WHERE y < 3 AND x IN (0, 1, 3, 4)"
+    )
+    assert_same_by_tile(patchy, [query.format(model="NULL") for query in STORED])
 
 
 @pytest.mark.parametrize("method", [None, "'rate'", "'bp', epochs => 2"])
@@ -63,7 +69,8 @@ def test_an_assessment_by_tile_is_that_of_the_whole_study(patchy, method):
     if method:
         patchy.execute(f"SELECT quake_train('town', 'quake', {method})")
     assert patchy.value("SELECT count(DISTINCT h3_cell_to_parent(cell, 6)) FROM town.cells") > 12  # so some spill
-    assert_same_by_tile(patchy, [query.format(model="'town:1'" if method else "NULL") for query in STORED])
+    # Final reports set the errors' sizes through numerical gradients, which magnify the rounding in districts' sums.
+    assert_same_by_tile(patchy, [query.format(model="'town:1'" if method else "NULL") for query in STORED], 1e-5)
     assert patchy.value("SELECT count(*) FROM pg_class WHERE relnamespace = pg_my_temp_schema()") == 0
 
 

@@ -1,5 +1,6 @@
 """Storing an assessment's cells. Those with one grandparent share a row of arrays, which is far quicker to write."""
 
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,7 +18,8 @@ from hexhaven.pl.studies import Study
 from hexhaven.quake.impact.region import Floats
 from hexhaven.quake.impact.spreading import spread
 
-_RANGE_STEPS = 10_000  # to a person
+_BLOCKS_A_BATCH = 5000
+_FLOAT8_BAND = 11
 
 
 def store(study: Study, event: Event, results: Results) -> None:
@@ -49,9 +51,7 @@ def store(study: Study, event: Event, results: Results) -> None:
 def _columns(tile: Arrays, counts: Iterable[Floats]) -> Arrays:
     """Those of `cell_hits`, from the count and range of each of the tile's parts."""
     hit, low, high = (np.bincount(tile["cell"], values).astype(float) for values in counts)
-    # Short numbers are quicker for the server to read, and a range needs few digits.
-    low, high = (np.floor(end * _RANGE_STEPS) / _RANGE_STEPS for end in (low, high))
-    figures = {"hit": hit, "hit_low": np.minimum(low, hit), "hit_high": np.maximum(high, hit)}
+    figures = {"hit": hit, "hit_low": low, "hit_high": high}
     known = ~np.isnan(tile["population"]) | (hit > 0)
     figures = {name: np.where(known, values, np.nan) for name, values in figures.items()}
     return {"population": tile["population"], **figures, "mmi": tile["mmi"]}
@@ -61,21 +61,23 @@ def _insert(
     table: str, keys: dict[str, Any], cells: NDArray[np.int64], columns: dict[str, NDArray[Any]], vacant: float
 ) -> None:
     """Blocks and slots are those of hexhaven._block and hexhaven._slot."""
-    if not len(cells):
-        return
     last_digit = 3 * (FINEST - resolution_of(cells))
     blocks, block = np.unique(cells | 63 << last_digit, return_inverse=True)
     slot, packed = cells >> last_digit & 63, []
     for values in columns.values():
-        packed.append(np.full((len(blocks), slot.max() + 1), vacant, values.dtype))
+        packed.append(np.full((len(blocks), slot.max(initial=0) + 1), vacant, "<f8"))
         packed[-1][block, slot] = values
     fields = [f"${n}" for n in range(1, len(keys) + 1)] + [f"unnest(${len(keys) + 1}::bigint[])"]
-    fields += [f"string_to_table(${n}, ';')::float8[]" for n, _ in enumerate(packed, len(fields) + 1)]
-    db.run(
-        f"INSERT INTO {table} ({', '.join([*keys, 'block', *columns])}) SELECT {', '.join(fields)}",
-        *keys.values(), blocks, *map(_literals, packed),
-    )  # fmt: skip
+    fields += [f"hexhaven._rows(ST_DumpValues(ST_RastFromWKB(${n}), 1))" for n, _ in enumerate(packed, len(fields) + 1)]
+    for start in range(0, len(blocks), _BLOCKS_A_BATCH):
+        part = slice(start, start + _BLOCKS_A_BATCH)
+        db.run(
+            f"INSERT INTO {table} ({', '.join([*keys, 'block', *columns])}) SELECT {', '.join(fields)}",
+            *keys.values(), blocks[part], *(_raster(rows[part]) for rows in packed),
+        )  # fmt: skip
 
 
-def _literals(rows: NDArray[Any]) -> str:
-    return "{" + db.to_json(rows)[2:-2].replace("],[", "};{") + "}"
+def _raster(rows: Floats) -> bytes:
+    """As WKB: the one way to hand SQL an array of floats in binary, which is ten times quicker than as text."""
+    height, width = rows.shape
+    return struct.pack("<BHH6diHHBd", 1, 0, 1, 1, 1, 0, 0, 0, 0, 0, width, height, _FLOAT8_BAND, 0) + rows.tobytes()

@@ -33,6 +33,8 @@ def settings(build: Build) -> dict[str, str]:
         "maintenance_work_mem": "256MB",
         "max_wal_size": "4GB",
         "random_page_cost": "1.1",
+        # Each worker loads PostGIS, which takes longer than a map window of some thousand cells does.
+        "parallel_setup_cost": "5000",
         # PostGIS's cost estimates set off compilation that takes longer than the queries do.
         "jit": "off",
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +67,7 @@ def check_room(study: Study, event: Event) -> None:
 
 
 def define(study: Study) -> None:
-    totals, cells, districts = map(study.relation, ("quake_totals", "cell_hits", "district_hits"))
+    totals, districts = map(study.relation, ("quake_totals", "district_hits"))
     study.define(
         "TABLE",
         "cell_hits",
@@ -96,18 +97,10 @@ def define(study: Study) -> None:
             PRIMARY KEY (event, outcome), UNIQUE (event_id, outcome))""",
         "The study's total for each assessed event and outcome. Its range allows for errors that districts share.",
     )
-    bits = _cell_bits(study)
-    slot = f"1 + ((c.id >> {52 - bits}) & 63)::integer"
-    values = ", ".join(f"h.{name}[{slot}]" for name in ("population", "mmi", "hit", "hit_low", "hit_high"))
     _define(
         study,
         "quake_cells",
-        f"""AS SELECT (t.event_id::bigint << {bits}) | ((c.id >> {52 - bits}) & {2**bits - 1}) AS id, t.event, c.cell,
-                c.district_id, {values}, h.hit[{slot}] / c.area_km2 AS hit_per_km2,
-                t.basis, t.scenario, t.synthetic, c.geom
-            FROM {totals} AS t CROSS JOIN {study.relation("cells")} AS c
-            JOIN {cells} AS h ON h.event_id = t.event_id AND h.block = c.id | {63 << 52 - bits}
-            WHERE t.outcome = 'hit'""",
+        _cells(study, lambda column: f"t.{column}", f"{totals} AS t CROSS JOIN ") + " WHERE t.outcome = 'hit'",
         "People hit in each cell, for every assessed event. Filter by event, or use the event's own view.",
     )
     joined = f"""FROM {districts} AS h JOIN {study.relation("districts")} AS d ON d.district_id = h.district_id
@@ -129,13 +122,31 @@ def define(study: Study) -> None:
     )
 
 
+def _cells(study: Study, of_total: Callable[[str], str], before: str = "") -> str:
+    """The body of a view of cells. `of_total` gives the SQL for a column of `quake_totals`."""
+    bits = _cell_bits(study)
+    slot = f"1 + ((c.id >> {52 - bits}) & 63)::integer"
+    values = ", ".join(f"h.{name}[{slot}]" for name in ("population", "mmi", "hit", "hit_low", "hit_high"))
+    labels = ", ".join(f"{of_total(name)} AS {name}" for name in ("basis", "scenario", "synthetic"))
+    return f"""AS SELECT ({of_total("event_id")}::bigint << {bits}) | ((c.id >> {52 - bits}) & {2**bits - 1}) AS id,
+            {of_total("event")} AS event, c.cell, c.district_id, {values}, h.hit[{slot}] / c.area_km2 AS hit_per_km2,
+            {labels}, c.geom
+        FROM {before}{study.relation("cells")} AS c JOIN {study.relation("cell_hits")} AS h
+            ON h.event_id = {of_total("event_id")} AND h.block = c.id | {63 << 52 - bits}"""
+
+
 def define_own_views(study: Study, event: Event) -> tuple[str, str]:
     """Make the event's views of cells and of districts, and give their names."""
     plain = re.sub(r"[^\w-]+", "_", event.name).encode()[:_NAME_BYTES].decode(errors="ignore")
     if plain != event.name:
         plain += "_" + hashlib.sha256(event.name.encode()).hexdigest()[:6]
-    for places in ("cells", "districts"):
-        body = f"AS SELECT * FROM {study.relation(f'quake_{places}')} WHERE event = {db.literal(event.name)}"
+    # A join to the total would be made for each cell of a map, and would keep a filter on `id` from coming first.
+    total = f"FROM {study.relation('quake_totals')} WHERE event_id = {event.id} AND outcome = 'hit'"
+    known = {"event_id": str(event.id), "event": f"{db.literal(event.name)}::text"}
+    for places, body in {
+        "cells": _cells(study, lambda column: known.get(column, f"(SELECT {column} {total})")),
+        "districts": f"AS SELECT * FROM {study.relation('quake_districts')} WHERE event = {db.literal(event.name)}",
+    }.items():
         _define(study, f"quake_{plain}_{places}", body, f'People hit by "{event.name}" alone, by {places[:-1]}.')
     return f"quake_{plain}_cells", f"quake_{plain}_districts"
 

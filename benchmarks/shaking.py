@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pygmm
 from scipy.interpolate import LinearNDInterpolator, RegularGridInterpolator
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, Row, timed
 from hexhaven.quake.shaking import maps, shakemap
@@ -99,7 +100,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     points = pd.read_csv(bench.data / "nepal/pga_points.csv").groupby(["lon", "lat"], as_index=False).mean().to_numpy()
     places, origin = _million(84, 27.6, 86, 28.2), Origin(longitude=84.73, latitude=28.23, magnitude=7.8, depth_km=8)
     ours, found = timed(lambda: Field(GroundMotion(origin), {"pga": maps.from_points(*points.T)}, {}).at(*places))
-    theirs, expected = timed(lambda: LinearNDInterpolator(points[:, :2], points[:, 2])(*places))
+    with threadpool_limits(1):  # threads only slow its many small calls to LAPACK
+        theirs, expected = timed(lambda: LinearNDInterpolator(points[:, :2], points[:, 2])(*places))
     # The two triangulate in different projections, so they cut some squares along the other diagonal.
     assert np.abs(found.pga_g / expected - 1).mean() < 0.02
     yield Row(

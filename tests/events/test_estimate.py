@@ -8,13 +8,14 @@ import pytest
 import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import RegularGridInterpolator
+from scipy.interpolate import LinearNDInterpolator, RegularGridInterpolator
 from scipy.spatial import KDTree
 
 from hexhaven.quake.shaking import conversion, ground_motion, maps, rupture, shakemap
 from hexhaven.quake.shaking.estimate import Field
 from hexhaven.quake.shaking.ground_motion import GroundMotion
 from hexhaven.quake.shaking.origin import Origin
+from hexhaven.quake.shaking.triangles import Surface
 from tests.events import samples
 
 ORIGIN = Origin(longitude=10, latitude=45, magnitude=6.5, depth_km=10)
@@ -153,6 +154,15 @@ def test_a_few_points_speak_only_for_their_surroundings(count):
     found = shaken(pga=maps.from_points(x, y, np.array([0.6, 0.002, 0.02, 0.02, 0.004])[:count]))
     assert found.pga_g[20] == pytest.approx(0.6)
     assert 0.003 < found.pga_g[300] < 0.05
+
+
+@pytest.mark.parametrize("decimals", [1, 9])  # with few, many points lie in lines
+def test_a_surface_is_scipys_linear_interpolation(decimals):
+    rng = np.random.default_rng(0)
+    x, y = np.unique(rng.uniform(0, 3, (300, 2)).round(decimals), axis=0).T
+    values, places = rng.normal(size=len(x)), rng.uniform(-0.5, 3.5, (2, 2000))
+    expected = LinearNDInterpolator((x, y), values)(*places)
+    np.testing.assert_allclose(Surface(x, y, values, np.inf).at(*places), expected, atol=1e-9)
 
 
 def test_missing_measures_are_converted_from_the_best_one_and_are_less_sure():

@@ -79,7 +79,7 @@ def check_unit(measure: str, unit: str | None) -> None:
 
 
 def _segment(values: Floats, bends: tuple[float, float]) -> np.ndarray:
-    return (values >= bends[0]).astype(np.intp) + (values >= bends[1])
+    return np.add(values >= bends[0], values >= bends[1], dtype=np.int8).astype(np.intp)
 
 
 def mmi_from(measure: str, motion: Floats) -> Floats:

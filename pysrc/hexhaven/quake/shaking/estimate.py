@@ -106,14 +106,21 @@ def _completed(known: dict[str, Floats]) -> dict[str, Floats]:
     mmi = values["mmi"] = np.maximum(values["mmi"], 1)
     assumed_sd = np.full(count, LEAST_MMI_SD)
     for motion in SHAKING[1:]:
-        if motion in known and (gaps := np.isnan(mmi)).any():
+        if motion in known and (gaps := _gaps(mmi)) is not None:
             mmi[gaps] = mmi_from(motion, known[motion][gaps])
             assumed_sd[gaps] = np.maximum(mmi_sd_from(motion, mmi[gaps], MAPPED_LN_SD), LEAST_MMI_SD)
     for motion in SHAKING[1:]:
-        if (gaps := np.isnan(values[motion])).any():
+        if (gaps := _gaps(values[motion])) is not None:
             values[motion][gaps] = motion_from(motion, mmi[gaps])
-    values["mmi_sd"] = np.where(np.isnan(values["mmi_sd"]), assumed_sd, values["mmi_sd"])
+    if (gaps := _gaps(values["mmi_sd"])) is not None:
+        values["mmi_sd"][gaps] = assumed_sd[gaps]
     return values
+
+
+def _gaps(values: Floats) -> np.ndarray | slice | None:
+    """An index of the unknown values, if there are any. A slice copies nothing."""
+    unknown = np.isnan(values)
+    return slice(None) if unknown.all() else unknown if unknown.any() else None
 
 
 def level(measure: str, values: Floats) -> Floats:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hexhaven.errors import BadData, TooLarge
 from hexhaven.quake.shaking.origin import EARTH_RADIUS_KM, Floats
+
+if TYPE_CHECKING:
+    from hexhaven.quake.shaking.triangles import Surface
 
 MOST_NODES = 16_000_000
 MOST_POINTS = 100_000  # triangulating cannot be cancelled, and this many take under a second
@@ -107,38 +110,23 @@ class Cloud:
 
     def at(self, longitude: Floats, latitude: Floats) -> Floats:
         """NaN where the points have nothing to say."""
-        if self._planes is None:
-            return np.full(len(longitude), np.nan)
-        mesh, planes = self._planes
-        east, north = self._flat(longitude, latitude)
-        level, by_east, by_north = planes.take(mesh.find_simplex(np.stack([east, north], 1)), axis=0).T
-        return np.clip(level + by_east * east + by_north * north, self.values.min(), self.values.max())
+        return self._surface.at(*self._flat(longitude, latitude))
 
     def _flat(self, longitude: Floats, latitude: Floats) -> tuple[Floats, Floats]:
         """Kilometres from the first point, with the degrees of longitude of the points' middle latitude."""
         east = longitude - self.longitude[0]
         east -= 360 * np.rint(east / 360)
-        return east * (_KM_PER_DEGREE * np.cos(np.radians(self.latitude.mean()))), (
-            latitude - self.latitude[0]
-        ) * _KM_PER_DEGREE
+        return east * self._km_per_degree_east, (latitude - self.latitude[0]) * _KM_PER_DEGREE
 
     @cached_property
-    def _planes(self) -> tuple[Any, Floats] | None:
-        """The triangles, and each one's plane; a last row of NaN is for places outside them all."""
-        from scipy.spatial import Delaunay, QhullError
+    def _km_per_degree_east(self) -> float:
+        return float(_KM_PER_DEGREE * np.cos(np.radians(self.latitude.mean())))
 
-        points = np.stack(self._flat(self.longitude, self.latitude), 1)
-        try:
-            mesh = Delaunay(points)
-        except QhullError:  # fewer than three points, or all in a line
-            return None
-        corners = points[mesh.simplices]
-        system = np.concatenate([np.ones((len(corners), 3, 1)), corners], axis=2)
-        longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(1)
-        usable = np.flatnonzero((longest <= WIDEST_GAP_KM) & (np.abs(np.linalg.det(system)) > 1e-9))
-        planes = np.full((len(corners) + 1, 3), np.nan)
-        planes[usable] = np.linalg.solve(system[usable], self.values[mesh.simplices[usable], None])[..., 0]
-        return mesh, planes
+    @cached_property
+    def _surface(self) -> "Surface":
+        from hexhaven.quake.shaking.triangles import Surface
+
+        return Surface(*self._flat(self.longitude, self.latitude), self.values, WIDEST_GAP_KM)
 
     def sample(self, most: int) -> Nodes:
         chosen = _spread(len(self.values), most)

@@ -232,9 +232,10 @@ def _table(
 def _node_of_each_row(frame: Grid, longitude: Floats, latitude: Floats) -> np.ndarray:
     rows, columns = frame.values.shape
     with np.errstate(all="ignore"):
-        column = np.floor((longitude - frame.west + frame.step_x / 2) % 360 / frame.step_x)
+        east = longitude - (frame.west - frame.step_x / 2)
+        column = np.floor((east - 360 * np.floor(east / 360)) / frame.step_x)
         row = np.rint((frame.north - latitude) / frame.step_y)
-    if ((column < columns) & (row >= 0) & (row < rows)).all():
+    if ((column >= 0) & (column < columns) & (row >= 0) & (row < rows)).all():
         node = (row * columns + column).astype(np.intp)
         if np.bincount(node, minlength=rows * columns).all():
             return node

@@ -12,7 +12,7 @@ import psycopg
 
 from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 
-CELLS_A_DISTRICT = 3900  # at resolution 9, at the least
+CELLS_A_DISTRICT = 4150  # at resolution 9
 DISTRICT_DEGREES = 0.2
 
 # Everything is in proportion to the area: a road for 5 cells, a building for 5, a POI for 10, a shelter for 200.

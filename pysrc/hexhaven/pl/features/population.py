@@ -106,8 +106,10 @@ def query(study: Study) -> str:
                 * sum(area_km2) FILTER (WHERE reached) OVER district / sum(area_km2) OVER district
         END AS population, counted, reached
         FROM (
-            SELECT c.id, d.district_id, d.population AS census, p.counted, p.area_km2,
-                p.counted IS NOT NULL OR {reaches(study, "population")} AS reached
+            SELECT p.id, d.district_id, d.population AS census, p.counted, p.area_km2,
+                p.counted IS NOT NULL
+                    OR (SELECT {reaches(study, "population")} FROM {study.relation("cells")} AS c WHERE c.id = p.id)
+                    AS reached
             FROM (
                 SELECT id, district_id, sum(area_km2) AS area_km2, sum(counted) AS counted FROM (
                     SELECT id, district_id, area_km2, NULL AS counted FROM {study.relation("cell_districts")}
@@ -115,10 +117,9 @@ def query(study: Study) -> str:
                     SELECT id, district_id, 0, people FROM hexhaven._people({db.literal(study.name)})
                 ) AS parts GROUP BY id, district_id
             ) AS p
-            JOIN {study.relation("cells")} AS c ON c.id = p.id
-            JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id
+            JOIN {study.relation("districts")} AS d ON d.district_id = p.district_id OFFSET 0
         ) AS p
-        WINDOW district AS (PARTITION BY district_id)"""
+        WINDOW district AS (PARTITION BY district_id COLLATE "C")"""
 
 
 def reaches(study: Study, role: str) -> str:

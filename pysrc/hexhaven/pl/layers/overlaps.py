@@ -3,10 +3,12 @@
 No source is changed for this, since the other one may be removed. A new overlap waits for the next refresh.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hexhaven.pl import db, issues
-from hexhaven.pl.layers import cleaning
+from hexhaven.pl.layers import cleaning, repeats
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.layers.tracking import Area
 from hexhaven.pl.studies import Study
@@ -101,7 +103,7 @@ def _find_stretches(sources: list[Source]) -> None:
     """Of the roads on one level that join the same two vertices, the one of the highest class keeps that segment."""
     more = f", ROW({cleaning.ROAD_LEVEL}) AS level, {cleaning.ROAD_RANK} AS rank, address"
     roads = " UNION ALL ".join(_rows(source, more) for source in sources)
-    if not len(suspects := _sharing(roads)):
+    if not len(suspects := repeats.owners(_segments(roads))):
         return
     db.run(
         f"""
@@ -123,11 +125,10 @@ def _find_stretches(sources: list[Source]) -> None:
     )
 
 
-def _sharing(roads: str) -> np.ndarray:
-    """The hashes of the lines that may share a segment. Sorting all the segments in SQL takes ten times as long."""
+def _segments(roads: str) -> Iterator[tuple[repeats.Keys, repeats.Owners]]:
+    """A hash of each segment, with that of its line. Sorting all the segments in SQL takes ten times as long."""
     from hexhaven.zonal import wkb
 
-    segments, lines = [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
     query = f"SELECT ST_AsBinary(geom, 'NDR') AS wkb, geometry_hash(geom) AS hash FROM ({roads}) AS s"
     for batch in db.batches(query, size=_BATCH_ROWS):
         points, starts, rows, _ = wkb.parse(row["wkb"] for row in batch)
@@ -135,8 +136,5 @@ def _sharing(roads: str) -> np.ndarray:
         vertex = ((bits ^ (bits >> np.uint64(29))) * _ODD).sum(axis=1)
         path = np.repeat(np.arange(len(rows)), np.diff(starts))
         joined = (path[1:] == path[:-1]) & (vertex[1:] != vertex[:-1])
-        segments.append((vertex[1:] + vertex[:-1])[joined])
-        lines.append(np.array([row["hash"] for row in batch], np.int32)[rows[path[1:][joined]]])
-    found = np.concatenate(segments)
-    ordered = np.sort(found)
-    return np.unique(np.concatenate(lines)[np.isin(found, ordered[1:][ordered[1:] == ordered[:-1]])])
+        lines = np.array([row["hash"] for row in batch], np.int32)
+        yield (vertex[1:] + vertex[:-1])[joined], lines[rows[path[1:][joined]]]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+SET_UP_THERE = 'Run "hexhaven setup" on the database server, with --db for this database.'
+
 
 class HexhavenError(Exception):
     """What went wrong (`message`), what was found (`detail`) and what to do about it (`hint`)."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from hexhaven.errors import InvalidArgument, suggest
 
 POINT, LINE, POLYGON = "POINT", "LINESTRING", "POLYGON"
+NAME_BYTES = 63  # the most that PostgreSQL keeps of the name of a study, a table or a column
 
 _METRES = {"m": 1.0, "ft": 0.3048}
 _TYPES: dict[str, tuple[type, ...]] = {

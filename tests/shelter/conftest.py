@@ -13,8 +13,7 @@ def trained_connection(loaded, city_file):
 @pytest.fixture
 def trained(trained_connection):
     """The study `city` with version 1 of a shelter model, in a transaction that is rolled back."""
-    trained_connection.notices.clear()
-    with trained_connection.transaction(force_rollback=True):
+    with trained_connection.rolled_back():
         yield trained_connection
 
 

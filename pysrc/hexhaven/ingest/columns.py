@@ -7,8 +7,8 @@ from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.ingest import places
 from hexhaven.ingest.dataset import DEGREES, GRID, WKT, Dataset, bare_name, find_column, only_column
 from hexhaven.ingest.source import Source
+from hexhaven.roles import NAME_BYTES
 
-_NAME_BYTES = 63
 _RESERVED = {"source_row", "geom", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"}
 
 
@@ -82,6 +82,6 @@ class Columns:
 
 def _distinct(names: list[str]) -> list[str]:
     """Names that PostgreSQL takes as they are. One that is empty, doubled or reserved gains its position."""
-    cut = [name.encode()[: _NAME_BYTES - 5].decode(errors="ignore") for name in names]
+    cut = [name.encode()[: NAME_BYTES - 5].decode(errors="ignore") for name in names]
     uses = Counter([*map(str.casefold, cut), "", *_RESERVED])
     return [name if uses[name.casefold()] == 1 else f"{name or 'column'}_{n}" for n, name in enumerate(cut, 1)]

@@ -13,6 +13,7 @@ from hexhaven.ingest import access, files, summary
 from hexhaven.ingest.layer import FILE_KEYS, Layer
 from hexhaven.ingest.study_file import StudyFile
 from hexhaven.ingest.summary import Loaded
+from hexhaven.roles import NAME_BYTES
 
 if TYPE_CHECKING:
     from hexhaven.cli.session import Session
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 _READING_KEYS = (*FILE_KEYS, "band", "crs", "x", "y")
 _DISTRICTS = "pg_temp.hexhaven_districts"
-_NAME_BYTES = 63
 
 
 def load_study(session: "Session", study_file: StudyFile, only: str | None = None, replace: bool = False) -> Loaded:
@@ -205,8 +205,8 @@ class _Load:
             filling.record_issues(self.session.connection, self.name, role, source, stored.issues)
 
     def _own_table(self, name: str) -> str:
-        if len(name.encode()) > _NAME_BYTES:
-            raise InvalidArgument(f'the table name "{name}" is over {_NAME_BYTES} bytes', hint="Use a shorter name.")
+        if len(name.encode()) > NAME_BYTES:
+            raise InvalidArgument(f'the table name "{name}" is over {NAME_BYTES} bytes', hint="Use a shorter name.")
         [(source,)] = self.run("SELECT format('%%I.%%I', %s::text, %s::text)", self.name, name)
         ours = "SELECT FROM hexhaven._relations WHERE study = %s AND name = %s"
         if self.run(f"SELECT 1 WHERE to_regclass(%s) IS NOT NULL AND NOT EXISTS ({ours})", source, self.name, name):

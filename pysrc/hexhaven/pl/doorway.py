@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import plpy
 
-from hexhaven.errors import HexhavenError, NotReady
+from hexhaven.errors import SET_UP_THERE, HexhavenError, NotReady
 from hexhaven.pl import db
 
 _LIBRARIES = ("numba", "onnx", "onnxruntime", "scipy", "sklearn", "torch")
@@ -23,7 +23,7 @@ def entered() -> Iterator[None]:
     except ModuleNotFoundError as error:
         plpy.error(
             f'the server lacks the Python package "{error.name}"',
-            hint='Run "hexhaven setup" on the database server, with --db for this database.',
+            hint=SET_UP_THERE,
             sqlstate=NotReady.sqlstate,
         )
 

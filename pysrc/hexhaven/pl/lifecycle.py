@@ -4,16 +4,16 @@ from hexhaven.errors import AlreadyExists, InUse, InvalidArgument, NotFound
 from hexhaven.pl import arguments, db, studies
 from hexhaven.pl.clients import styles
 from hexhaven.pl.studies import Study
+from hexhaven.roles import NAME_BYTES
 
-_NAME_BYTES = 63
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "S": "SEQUENCE"}
 
 
 def register(name: str | None, resolution: int, area: str, synthetic: bool) -> Study:
     """Make an empty study and its schema, owned by the caller. `area` is a geometry in EPSG:4326, as text."""
-    if not name or len(name.encode()) > _NAME_BYTES or name.startswith("pg_"):
+    if not name or len(name.encode()) > NAME_BYTES or name.startswith("pg_"):
         raise InvalidArgument(
-            f'"{name or ""}" cannot name a study', hint=f'Use 1 to {_NAME_BYTES} bytes that do not start with "pg_".'
+            f'"{name or ""}" cannot name a study', hint=f'Use 1 to {NAME_BYTES} bytes that do not start with "pg_".'
         )
     if db.value("SELECT to_regnamespace(quote_ident($1))", name):
         raise AlreadyExists(

@@ -7,10 +7,10 @@ from typing import Literal
 import psycopg
 
 from hexhaven import __version__
+from hexhaven.errors import SET_UP_THERE
 from hexhaven.server import embedded, environment, files, system
 
 _SET_UP = 'Run "hexhaven setup".'
-_SET_UP_THERE = 'Run "hexhaven setup" on the database server, with --db for this database.'
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ def of_database(url: str) -> Iterator[Finding]:
             )
         )
         needed = [name for name in system.EXTENSIONS if name != "pg_cron"]
-        yield _missing("extension files", [name for name in needed if name not in versions], _SET_UP_THERE)
+        yield _missing("extension files", [name for name in needed if name not in versions], SET_UP_THERE)
         if versions.get("hexhaven") != __version__:
             found = versions.get("hexhaven") or "not created in this database"
-            yield Finding("PROBLEM", f"the extension is {found}, and this command is {__version__}", _SET_UP_THERE)
+            yield Finding("PROBLEM", f"the extension is {found}, and this command is {__version__}", SET_UP_THERE)
             return
         yield Finding("ok", f"extension hexhaven {__version__}")
         yield _python(connection)
@@ -71,8 +71,8 @@ def _python(connection: psycopg.Connection) -> Finding:
     except psycopg.errors.InsufficientPrivilege:
         return Finding("PROBLEM", "this role may not use Hexhaven", "GRANT hexhaven_reader or hexhaven_analyst to it.")
     except psycopg.Error as error:
-        return Finding("PROBLEM", error.diag.message_primary or str(error), _SET_UP_THERE)
-    return _missing("Python libraries in the server", missing, _SET_UP_THERE)
+        return Finding("PROBLEM", error.diag.message_primary or str(error), SET_UP_THERE)
+    return _missing("Python libraries in the server", missing, SET_UP_THERE)
 
 
 def _schedules(connection: psycopg.Connection) -> Finding:

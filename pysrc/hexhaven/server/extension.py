@@ -3,7 +3,7 @@
 import psycopg
 
 from hexhaven import __version__
-from hexhaven.errors import NotReady
+from hexhaven.errors import SET_UP_THERE, NotReady
 
 
 def installed_digest(connection: psycopg.Connection) -> str | None:
@@ -32,7 +32,7 @@ def require(connection: psycopg.Connection) -> None:
         has = f"version {found[0]} of the hexhaven extension" if found else "no hexhaven extension"
         raise NotReady(
             f'database "{connection.info.dbname}" has {has}, and this command is version {__version__}',
-            hint='Run "hexhaven setup" on the database server, with --db for this database.',
+            hint=SET_UP_THERE,
         )
     connection.execute(
         """

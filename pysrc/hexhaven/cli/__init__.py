@@ -1,5 +1,7 @@
 """The `hexhaven` command. Each module here holds commands, and imports what is slow inside them."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -39,6 +41,9 @@ def _options(
 
 
 def main() -> None:
+    # Walking the libraries' objects again and again, and once more at exit, would be a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="hexhaven")
     except Exception as error:

@@ -28,7 +28,7 @@ class Network:
     def __init__(self, x: Floats, edges: Ints, hidden: int, random: np.random.Generator) -> None:
         cells, latent = x.shape
         spread = propagation(adjacency_of(edges, cells))
-        self._spread = np.uint32(spread.indptr), np.uint32(spread.indices), np.float32(spread.data)
+        self._spread = spread.indptr.astype("u4"), spread.indices.astype("u4"), spread.data.astype("f4")
         self._spread_x = torch.from_numpy((spread @ x).astype(np.float32))
         self._random = random
         # As many random pairs as edges: on average, the cross-entropy with both classes weighted alike.

@@ -10,52 +10,55 @@ from hexhaven.zonal.earth import Floats, Integers
 AREA, INSIDE, GROUND_INSIDE, PIXELS, GROUND, SUM, MOMENT, MOMENT2, MIN, MAX, CLASSES = range(11)
 
 _TOUCH = 1e-10
+_LANES = 8  # a row of whole vectors leaves no pixels to be done one by one
 
 
-@njit(error_model="numpy", forceinline=True)
+@njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
 def _add_edge(steps: Floats, width: int, height: int, x0: float, y0: float, x1: float, y1: float) -> None:
-    """Add how an edge changes the covered share from each pixel to the next on its right, as font rasterisers do."""
-    sign = 1.0
-    if y0 > y1:
-        x0, y0, x1, y1, sign = x1, y1, x0, y0, -1.0
-    if y0 == y1:
+    """Add how an edge changes the covered share from each pixel to the one below, as font rasterisers do sideways."""
+    sign = -1.0
+    if x0 > x1:
+        x0, y0, x1, y1, sign = x1, y1, x0, y0, 1.0
+    if x0 == x1:
         return
-    run = (x1 - x0) / (y1 - y0)
-    for row in range(max(0, int(np.floor(y0))), min(height, int(np.ceil(y1)))):
-        top, bottom = max(y0, row), min(y1, row + 1)
-        a, b = x0 + (top - y0) * run, x0 + (bottom - y0) * run
-        left, right = min(a, b), max(a, b)
-        rise, line = sign * (bottom - top), row * (width + 1)
-        if right <= 0:
-            steps[line] += rise
-        elif left < width:
-            column = max(0, int(left))
-            if left >= 0 and right <= column + 1:
-                beyond = rise * ((left + right) / 2 - column)
-                steps[line + column] += rise - beyond
-                steps[line + column + 1] += beyond
+    slope = (y1 - y0) / (x1 - x0)
+    for column in range(max(0, int(np.floor(x0))), min(width, int(np.ceil(x1)))):
+        left, right = max(x0, column), min(x1, column + 1)
+        a, b = y0 + (left - x0) * slope, y0 + (right - x0) * slope
+        top, bottom, run = min(a, b), max(a, b), sign * (right - left)
+        if bottom <= 0:
+            steps[0, column] += run
+        elif top < height:
+            row = max(0, int(top))
+            if top >= 0 and bottom <= row + 1:
+                beyond = run * ((top + bottom) / 2 - row)
+                steps[row, column] += run - beyond
+                steps[row + 1, column] += beyond
                 continue
-            rate = rise / (right - left)
-            if left < 0:
-                steps[line] -= rate * left
-                left = 0.0
-            while left < right and column < width:
-                stop = min(right, column + 1)
-                part = rate * (stop - left)
-                beyond = part * ((left + stop) / 2 - column)
-                steps[line + column] += part - beyond
-                steps[line + column + 1] += beyond
-                left, column = stop, column + 1
+            rate = run / (bottom - top)
+            if top < 0:
+                steps[0, column] -= rate * top
+                top = 0.0
+            while top < bottom and row < height:
+                stop = min(bottom, row + 1)
+                part = rate * (stop - top)
+                beyond = part * ((top + stop) / 2 - row)
+                steps[row, column] += part - beyond
+                steps[row + 1, column] += beyond
+                top, row = stop, row + 1
 
 
-@njit("(f8[:, ::1], f8[::1], f8[:, ::1], i8[::1], i8)", cache=True, error_model="numpy", fastmath={"contract"})
+@njit(
+    "(f8[:, ::1], f8[::1], f8[:, ::1], i8[::1], i8)", cache=True, error_model="numpy", fastmath={"contract", "reassoc"}
+)
 def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, classes: int) -> Floats:
     """Sums over each polygon, with every pixel weighed by the exact share of it that the polygon covers.
 
     With `classes`, pixels hold class numbers, and the result has a column of ground area for each from `CLASSES` on.
     """
     found = np.zeros((len(starts) - 1, CLASSES + classes))
-    steps = np.zeros(0)
+    steps, columns = np.zeros((0, 0)), values.shape[1]
+    shares, lows, highs = np.zeros(columns), np.full(columns, np.inf), np.full(columns, -np.inf)
     for polygon in range(len(found)):
         first, end = starts[polygon], starts[polygon + 1]
         west, east, top, bottom, area = np.inf, -np.inf, np.inf, -np.inf, 0.0
@@ -63,12 +66,13 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
             west, east = min(west, corners[n, 0]), max(east, corners[n, 0])
             top, bottom = min(top, corners[n, 1]), max(bottom, corners[n, 1])
         column0, row0 = int(max(0.0, west)), int(max(0.0, top))
-        width = int(min(np.ceil(east), values.shape[1])) - column0
+        width = int(min(np.ceil(east), columns)) - column0
         height = int(min(np.ceil(bottom), values.shape[0])) - row0
         if width <= 0 or height <= 0:
             continue
-        if len(steps) < height * (width + 1):
-            steps = np.zeros(2 * height * (width + 1))
+        width = min(width + -width % _LANES, columns - column0)
+        if steps.shape[0] <= height or steps.shape[1] < width:
+            steps = np.zeros((max(steps.shape[0], height + 1), max(steps.shape[1], width)))
         x0, y0 = corners[end - 1, 0] - column0, corners[end - 1, 1] - row0
         for n in range(first, end):
             x1, y1 = corners[n, 0] - column0, corners[n, 1] - row0
@@ -77,24 +81,24 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
             x0, y0 = x1, y1
 
         sign, touch = np.sign(area), _TOUCH * min(1.0, 1e3 * abs(area))
-        low, high = np.inf, -np.inf
         for row in range(height):
-            share = inside = pixels = total = squares = 0.0
-            line, ground = np.uint64(row * (width + 1)), row_areas[row0 + row]
-            for column in range(np.uint64(width)):
-                share += sign * steps[line + column]
-                steps[line + column] = 0
-                if share > touch:
-                    inside += share
-                    value = values[np.uint64(row0 + row), np.uint64(column0) + column]
-                    if not np.isnan(value):
-                        pixels += share
-                        total += share * value
-                        squares += share * value * value
-                        low, high = value if value < low else low, value if value > high else high
-                        if classes:
-                            found[polygon, CLASSES + int(value)] += share * ground
-            steps[line + np.uint64(width)] = 0
+            inside = pixels = total = squares = 0.0
+            line, ground = row0 + row, row_areas[row0 + row]
+            # No pixel waits for its neighbour or branches, so this loop is vectorised.
+            for n in range(np.uint64(width)):
+                share, value = shares[n] + sign * steps[row, n], values[line, np.uint64(column0) + n]
+                shares[n], steps[row, n] = share, 0
+                inside += share if share > touch else 0.0
+                counts = (share > touch) & (value == value)
+                lows[n] = value if counts & (value < lows[n]) else lows[n]
+                highs[n] = value if counts & (value > highs[n]) else highs[n]
+                share, value = (share, value) if counts else (0.0, 0.0)
+                pixels += share
+                total += share * value
+                squares += share * value * value
+            for n in range(width if classes else 0):
+                if shares[n] > touch and not np.isnan(values[line, column0 + n]):
+                    found[polygon, CLASSES + int(values[line, column0 + n])] += shares[n] * ground
             found[polygon, INSIDE] += inside
             found[polygon, GROUND_INSIDE] += inside * ground
             found[polygon, PIXELS] += pixels
@@ -102,6 +106,10 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
             found[polygon, SUM] += total
             found[polygon, MOMENT] += total * ground
             found[polygon, MOMENT2] += squares * ground
+        low, high = np.inf, -np.inf
+        for n in range(np.uint64(width)):
+            low, high = min(low, lows[n]), max(high, highs[n])
+            steps[height, n], shares[n], lows[n], highs[n] = 0, 0, np.inf, -np.inf
         found[polygon, AREA], found[polygon, MIN], found[polygon, MAX] = abs(area), low, high
     return found
 

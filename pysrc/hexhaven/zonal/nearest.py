@@ -18,7 +18,7 @@ LONGEST_EDGE_M = 500.0
 _DOT_M = 0.01
 _PLACES_A_STEP = 20_000
 _LEAF = 8
-_SPREAD_BITS = np.sum([(np.arange(1 << 16) >> bit & 1) << 2 * bit for bit in range(16)], axis=0)
+_VERTEX_BITS = 31
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,14 @@ class Search:
             for places, rows in self._places.within(paths.only(paths.kinds >= wkb.SHELL)):
                 self._chords_m[places], self.values[places] = 0, values[rows]
                 poll()
-        vertices, rows = earth.metres(paths.places), paths.rows.repeat(np.diff(paths.starts))
-        firsts, ends = _edges(paths)
+        coded, ends = _edges(np.ascontiguousarray(paths.points), paths.starts)
+        vertices, firsts = earth.metres(paths.places), np.sort(coded) & (1 << _VERTEX_BITS) - 1
         boxes = _tree(vertices, firsts, ends)
         for start in range(0, len(self.values), _PLACES_A_STEP):
             part = slice(start, start + _PLACES_A_STEP)
             vertex = _search(boxes, vertices, firsts, ends, self._places.positions[part], self._chords_m[part])
-            self.values[part][vertex >= 0] = values[rows[vertex[vertex >= 0]]]
+            path = np.searchsorted(paths.starts, vertex[vertex >= 0], side="right") - 1
+            self.values[part][vertex >= 0] = values[paths.rows[path]]
             poll()
 
     @property
@@ -80,14 +81,30 @@ class Search:
         return np.isfinite(self._chords_m) & (self.distances_m <= self._within_m)
 
 
-def _edges(paths: Paths) -> tuple[Integers, Integers]:
-    """The first vertex of each edge, in Morton order, and the vertex that follows each. A point follows itself."""
-    ends = np.arange(len(paths.points)) + 1
-    ends[paths.starts[1:] - 1] -= 1
-    begins = ends != np.arange(len(ends))
-    begins[paths.starts[:-1]] = True
-    x, y = (_SPREAD_BITS[((v - v.min()) * (65535 / (np.ptp(v) + 1e-9))).astype(int)] for v in paths.points[begins].T)
-    return np.sort((x | y << 1) << 31 | np.flatnonzero(begins)) & (1 << 31) - 1, ends
+@njit(inline="always")
+def _spread(bits: int) -> int:
+    """Sixteen bits, with a zero between each two."""
+    bits = (bits | bits << 8) & 0x00FF00FF
+    bits = (bits | bits << 4) & 0x0F0F0F0F
+    bits = (bits | bits << 2) & 0x33333333
+    return (bits | bits << 1) & 0x55555555
+
+
+@njit("(f8[:, ::1], i8[::1])", cache=True)
+def _edges(points: Floats, starts: Integers) -> tuple[Integers, Integers]:
+    """Each edge's first vertex, under its Morton code, and the vertex that follows each. A point follows itself."""
+    west, east, south, north = np.inf, -np.inf, np.inf, -np.inf
+    for x, y in points:
+        west, east, south, north = min(west, x), max(east, x), min(south, y), max(north, y)
+    across, up = 65535 / (east - west + 1e-9), 65535 / (north - south + 1e-9)
+    coded, ends, count = np.empty(len(points), np.int64), np.empty(len(points), np.int64), 0
+    for path in range(len(starts) - 1):
+        first, last = starts[path], starts[path + 1] - 1
+        for n in range(first, max(last, first + 1)):
+            code = _spread(int((points[n, 0] - west) * across)) | _spread(int((points[n, 1] - south) * up)) << 1
+            coded[count], ends[n] = code << _VERTEX_BITS | n, min(n + 1, last)
+            count += 1
+    return coded[:count], ends
 
 
 @njit(inline="always")
@@ -105,17 +122,16 @@ def _tree(vertices: Floats, firsts: Integers, ends: Integers) -> Floats:
     while leaves * _LEAF < len(firsts):
         leaves *= 2
     boxes = np.empty((2 * leaves, 6))
-    for node in range(2 * leaves - 1, 0, -1):
+    boxes[leaves:, :3], boxes[leaves:, 3:] = np.inf, -np.inf
+    for edge in range(len(firsts)):
+        node, a, b = np.uint64(leaves + edge // _LEAF), np.uint64(firsts[edge]), np.uint64(ends[firsts[edge]])
         for axis in range(3):
-            low, high = np.inf, -np.inf
-            if node < leaves:
-                low = min(boxes[2 * node, axis], boxes[2 * node + 1, axis])
-                high = max(boxes[2 * node, axis + 3], boxes[2 * node + 1, axis + 3])
-            else:
-                for edge in range((node - leaves) * _LEAF, min((node - leaves + 1) * _LEAF, len(firsts))):
-                    a, b = vertices[firsts[edge], axis], vertices[ends[firsts[edge]], axis]
-                    low, high = min(low, a, b), max(high, a, b)
-            boxes[node, axis], boxes[node, axis + 3] = low, high
+            boxes[node, axis] = min(boxes[node, axis], min(vertices[a, axis], vertices[b, axis]))
+            boxes[node, axis + 3] = max(boxes[node, axis + 3], max(vertices[a, axis], vertices[b, axis]))
+    for parent in range(leaves - 1, 0, -1):
+        for axis in range(3):
+            boxes[parent, axis] = min(boxes[2 * parent, axis], boxes[2 * parent + 1, axis])
+            boxes[parent, axis + 3] = max(boxes[2 * parent, axis + 3], boxes[2 * parent + 1, axis + 3])
     return boxes
 
 

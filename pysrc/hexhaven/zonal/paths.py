@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hexhaven.errors import BadData
-from hexhaven.zonal import clipping, earth, lattice, wkb
+from hexhaven.zonal import clipping, earth, lattice, tracing, wkb
 from hexhaven.zonal.earth import Floats, Integers
 
 _WIDEST_DEGREES = 90
@@ -23,21 +23,6 @@ class Pieces(NamedTuple):
     sizes: Floats  # 1 for a point, metres for a line, square metres for a polygon
     vertices: Floats = np.empty((0, 3))  # of their outlines, if asked for
     starts: Integers = np.zeros(1, np.int64)
-
-
-def densify(points: Floats, starts: Integers, longest: float, *, close: bool = False) -> tuple[Floats, Integers]:
-    """Paths with vertices added, so that no edge spans more than `longest` on any axis."""
-    edges = np.empty_like(points)
-    np.subtract(points[1:], points[:-1], out=edges[:-1])
-    edges[starts[1:] - 1] = points[starts[:-1]] - points[starts[1:] - 1] if close else 0
-    if max(edges.max(initial=0), -edges.min(initial=0)) <= longest:
-        return points, starts
-    parts = np.maximum(1, np.ceil(np.maximum.reduce(list(np.abs(edges.T))) / longest)).astype(np.int64)
-    firsts = np.concatenate([[0], np.cumsum(parts)])
-    along = np.arange(firsts[-1]) - firsts[:-1].repeat(parts)
-    return points.repeat(parts, axis=0) + (edges / parts[:, None]).repeat(parts, axis=0) * along[:, None], firsts[
-        starts
-    ]
 
 
 @dataclass(frozen=True)
@@ -116,9 +101,8 @@ class Paths:
         if len(self.points) == len(self.rows):
             yield self
             return
-        steps = sum(np.abs(np.diff(axis, prepend=0)) for axis in self.points.T) * np.array(earth.DEGREE_M / longest_m)
-        steps[self.starts[:-1]] = 0
-        parts = np.cumsum(np.bincount(self.rows, np.add.reduceat(steps, self.starts[:-1]))) // _MOST_TRACED
+        firsts = tracing.positions(np.ascontiguousarray(self.points), self.starts, longest_m / earth.DEGREE_M, False)
+        parts = np.cumsum(np.bincount(self.rows, np.diff(firsts[self.starts]))) // _MOST_TRACED
         for part in np.unique(parts[self.rows]) if parts[-1] else [0]:
             yield self.only(parts[self.rows] == part)
 
@@ -127,7 +111,7 @@ class Paths:
         if len(self.points) == len(self.rows):
             return self
         paths = self._in_octants() if max(map(np.ptp, self.points.T)) > _WIDEST_DEGREES else self
-        return Paths(*densify(paths.points, paths.starts, longest_m / earth.DEGREE_M), paths.rows, paths.kinds)
+        return Paths(*tracing.densify(paths.points, paths.starts, longest_m / earth.DEGREE_M), paths.rows, paths.kinds)
 
     def _in_octants(self) -> "Paths":
         firsts = self.starts[:-1]

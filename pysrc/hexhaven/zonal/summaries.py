@@ -7,10 +7,11 @@ import numpy as np
 from hexhaven.errors import TooLarge
 from hexhaven.zonal import earth, lattice, pixels
 from hexhaven.zonal.earth import Floats, Integers
-from hexhaven.zonal.paths import Paths, densify
+from hexhaven.zonal.paths import Paths
 from hexhaven.zonal.rasters import Raster
 from hexhaven.zonal.shapes import Target
 from hexhaven.zonal.totals import Totals
+from hexhaven.zonal.tracing import densify
 
 MOST_CLASSES = 256
 

@@ -76,13 +76,14 @@ def _nearest(
     searches: dict[int, nearest.Search] = defaultdict(lambda: nearest.Search(places, within_m))
     for batch in rows:
         paths = batch.paths if value is None else batch.paths.only(~np.isnan(batch.values[batch.paths.rows]))
-        for number in np.unique(batch.classes[paths.rows]):
+        classes = batch.classes[paths.rows]
+        for number in np.flatnonzero(np.bincount(classes)).tolist():
             if len(searches) * len(ids) > _MOST_SEARCHES:
                 raise TooLarge(
                     f"there are more than {len(searches) - 1:,} classes to measure to from {len(ids):,} cells",
                     hint="Choose some with the argument classes, or pass fewer cells.",
                 )
-            searches[number].add(paths.only(batch.classes[paths.rows] == number), batch.values, db.poll)
+            searches[number].add(paths.only(classes == number), batch.values, db.poll)
     for number, search in searches.items():
         found = search.found
         figures = {"size": search.distances_m[found]} | ({} if value is None else {"total": search.values[found]})

@@ -12,6 +12,7 @@ from hexhaven.zonal.shapes import Batch
 
 _FETCH_ROWS = 4096
 _BATCH_BYTES = 2 << 20
+_UNKNOWN = np.array(np.nan, ">f8").tobytes()
 
 
 class Classes(dict[str | None, int]):
@@ -107,17 +108,20 @@ class Source:
         rows = f"SELECT {self.place} AS g, {number} AS value, {self.text(class_)} AS class FROM {self.relation}"
         rows = f"({rows} WHERE {condition} {fence}) AS s WHERE g IS NOT NULL"
         query = f"SELECT ST_AsBinary({geom}) AS wkb, value, class FROM {rows}"
-        return Geometries(query, longest_m, self, class_ is not None)
+        return Geometries(query, longest_m, self, classed=class_ is not None, valued=value is not None)
 
 
 class Geometries:
     """A query for `wkb` in degrees, `value` and `class`. A NULL for `wkb` means that `source` has no SRID."""
 
-    def __init__(self, query: str, longest_m: float, source: Source | None = None, classed: bool = True) -> None:
+    def __init__(
+        self, query: str, longest_m: float, source: Source | None = None, *, classed: bool = True, valued: bool = True
+    ) -> None:
         self.query, self.longest_m, self.source, self.classes = query, longest_m, source, Classes()
+        values = "string_agg(float8send(coalesce(value, 'NaN')), '')" if valued else "NULL"
         self._fetch = f"""
             SELECT {"class" if classed else "NULL AS class"}, count(*) AS rows, count(wkb) AS placed,
-                string_agg(wkb, '') AS wkb, string_agg(float8send(coalesce(value, 'NaN')), '') AS values
+                string_agg(wkb, '') AS wkb, {values} AS values
             FROM hexhaven._fetch($1::refcursor, $2) {"GROUP BY class" if classed else "HAVING count(*) > 0"}"""
 
     def __iter__(self) -> Iterator[Batch]:
@@ -137,7 +141,8 @@ class Geometries:
             yield from self._batches(held)
 
     def _batches(self, groups: list[db.Row]) -> Iterator[Batch]:
-        values = np.frombuffer(b"".join(group["values"] for group in groups), ">f8").astype(np.float64)
+        packed = b"".join(group["values"] or _UNKNOWN * group["rows"] for group in groups)
+        values = np.frombuffer(packed, ">f8").astype(np.float64)
         values[np.isinf(values)] = np.nan
         classes = np.repeat([self.classes[group["class"]] for group in groups], [group["rows"] for group in groups])
         for paths in Paths.read(group["wkb"] for group in groups).in_parts(self.longest_m):

@@ -1,11 +1,15 @@
 """A study worked on by tile has the features that the view computes for all of it at once."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import h3
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hexhaven.cells import span
+from tests.fixtures.server import Database
 from tests.fixtures.tiles import assert_live, make_study
 
 
@@ -139,3 +143,22 @@ def test_a_zonal_function_can_be_limited_to_a_tile(city):
     assert dict(city.rows(call.format(f", tile => '{tile}'"))) == pytest.approx(inside)
     assert city.rows(call.format(f", tile => '{h3.latlng_to_cell(0, 0, 7)}'")) == []
     assert "no coarser" in city.error(call.format(f", tile => '{h3.latlng_to_cell(0, 0, 12)}'")).message_primary
+
+
+def test_a_refresh_beside_jobs_waits_for_the_tile_that_one_has_and_uses_it(own_db):
+    make_study(own_db, only="roads")
+    own_db.execute(f"ALTER DATABASE {own_db.info.dbname} SET hexhaven.tile_depth = 2; SET hexhaven.tile_depth = 2")
+    first, *_, last = own_db.rows("SELECT * FROM hexhaven._refresh_tasks('s') WHERE step = 'feature'")
+    claims = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = %s"
+    tiles = own_db.value("SELECT count(*) FROM hexhaven._refresh_tasks('s') WHERE step = 'feature'")
+    own_db.execute("SET hexhaven.beside_jobs = on")
+    with Database.open(own_db.url) as job, ThreadPoolExecutor() as pool:
+        job.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert job.value("SELECT hexhaven._do_task('s', %s, %s, %s)", *first)
+        calls = pool.submit(refreshed_tiles, own_db, "line")
+        while job.value(claims, own_db.info.backend_pid) < tiles - 1 and not calls.done():
+            time.sleep(0.02)
+        assert not job.value("SELECT hexhaven._do_task('s', %s, %s, %s)", *last)
+        job.execute("COMMIT")
+        assert calls.result() == tiles - 1
+    assert_live(own_db)

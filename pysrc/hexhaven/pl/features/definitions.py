@@ -190,6 +190,8 @@ class _Layer:
         self.present = bool(self.sources) and study.has(self.view)
         self.raster = population.holds_rasters(study, self.view)
         self.reaches = population.reaches(study, role)
+        if tiled:
+            self.reaches = f"((SELECT ST_Covers({layers.coverage(study, role)}, {surroundings.BOX})) OR {self.reaches})"
 
     def group(self, name: str, rows: str | None, *features: Feature, halo_m: float = 0) -> Group:
         return Group(name, self.role, rows if self.present else None, list(features), max(halo_m, self._halo_m))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # What the SQL of features reads, so that it is the same for every tile.
 CELLS = "pg_temp.hexhaven_tile_cells"
 TILE = "(SELECT tile FROM pg_temp.hexhaven_tile)"
+BOX = "(SELECT box FROM pg_temp.hexhaven_tile)"
 
 # An edge that is straight in degrees bows out of its box in a projection, by this much if it is about 400 km long.
 _BOW_M = 5000
@@ -27,12 +28,14 @@ def view_name(role: str) -> str:
 
 
 def move_to(study: Study, tile: int) -> "Cells":
-    """Point CELLS and TILE at a tile."""
+    """Point CELLS, TILE and BOX at a tile."""
     from hexhaven.pl.zonal.cells import Cells
 
     db.run(f"CREATE OR REPLACE VIEW {CELLS} AS SELECT * FROM {tiles.rows(study, 'cells', tile)} AS c")
-    db.run(f"CREATE OR REPLACE VIEW pg_temp.hexhaven_tile AS SELECT {tile}::h3index AS tile")
-    return Cells.of(study.name, f"{tile:x}")
+    cells = Cells.of(study.name, f"{tile:x}")
+    box = _box(cells, 4326, 0) or "NULL::geometry"
+    db.run(f"CREATE OR REPLACE VIEW pg_temp.hexhaven_tile AS SELECT {tile}::h3index AS tile, {box} AS box")
+    return cells
 
 
 def drop_views(roles: Collection[str]) -> None:
@@ -58,7 +61,7 @@ class Surroundings:
         halo_m = self._reach_m(cells) if math.isinf(self._halo_m) else self._halo_m
         self._show(cells, halo_m)
         rows = [feed.fingerprint(cells, halo_m) for feed in self._feeds]
-        return db.digest(rows, db.value(f"SELECT {self._edge(_box(cells, 4326, 0) or 'NULL::geometry')}"))
+        return db.digest(rows, db.value(f"SELECT {self._edge(BOX)}"))
 
     def _show(self, cells: "Cells", halo_m: float) -> None:
         body = " UNION ALL ".join(feed.query(feed.near(cells, halo_m)) for feed in self._feeds)

@@ -18,7 +18,7 @@ $$;
 CREATE OR REPLACE FUNCTION hexhaven._tile_resolution(z integer) RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN greatest(0, floor((z + 2.2) * ln(2) / ln(sqrt(7))))::integer;
 
--- Ranges of ids that hold every cell of a resolution that touches a tile, with little else. It descends from the base
+-- Ranges of ids that hold every cell of a resolution that touches a tile, with little else. It descends from coarse
 -- cells, which unlike filling a polygon works for tiles as wide as the world and across the 180th meridian.
 CREATE OR REPLACE FUNCTION hexhaven._tile_ranges(tile box2d, resolution integer)
 RETURNS TABLE (first bigint, last bigint) LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 100 AS $$
@@ -28,11 +28,20 @@ DECLARE
     south float8 := ST_YMin(tile);
     north float8 := ST_YMax(tile);
     depth integer := greatest(0, resolution - 1);
-    near h3index[] := ARRAY(SELECT h3_get_res_0_cells());
+    -- No part of the tile is further than this from its middle.
+    radius_km float8 := 112 * sqrt(half_width ^ 2 + ((north - south) / 2) ^ 2) + 1e-6;
+    -- The finest level at which that is under 1.6 mean edges. Four rings away, even the smallest cells are out of reach.
+    top integer := least(depth, floor(ln(2000 / radius_km) / ln(sqrt(7))));
+    near h3index[];
     reach float8;
     sideways float8;
 BEGIN
-    FOR level IN 0..depth LOOP
+    IF top > 0 THEN
+        near := ARRAY(SELECT h3_grid_disk(hexhaven._cell_at(point(longitude, (south + north) / 2), top), 3));
+    ELSE
+        near := ARRAY(SELECT h3_get_res_0_cells());
+    END IF;
+    FOR level IN greatest(top, 0)..depth LOOP
         -- In degrees: the largest cells are a fifth wider than the mean, and descendants stick out of their ancestor.
         reach := 1.5 * h3_get_hexagon_edge_length_avg(level, 'km') / 111;
         sideways := half_width + reach / cosd(least(89.9, greatest(-south, north) + reach));

@@ -23,28 +23,27 @@ class Nearest:
     """Walks to these sites along the atlas's streets, or in straight lines if there is none."""
 
     def __init__(self, sites: Floats, atlas: Atlas | None, progress: Progress = quietly) -> None:
-        self._sites, self._progress, self._tree = sites, progress, space.tree_of(sites)
+        self._sites, self._progress = sites, progress
         self._routes = None if atlas is None else _Routes(sites, atlas)
         self._remote = np.ones(len(sites), bool) if self._routes is None else np.isinf(self._routes.sites.access_m)
-        self._remote_tree = space.tree_of(sites[self._remote])
 
     def distance_m(self, homes: Floats) -> Floats:
         """Infinite where there is no way to any site."""
         if self._routes is None:
-            distance_m, remote, detour = np.full(len(homes), np.inf), np.ones(len(homes), bool), 1.0
-        else:
-            (distance_m, remote), detour = self._routes.to(homes), DETOUR
-        for tree, home in (self._tree, np.flatnonzero(remote)), (self._remote_tree, np.flatnonzero(~remote)):
-            for part in space.batches(len(home) if tree.n else 0, STEP, self._progress):
-                across_m = tree.query(homes.take(home[part], axis=0))[0] * detour
-                distance_m[home[part]] = np.minimum(distance_m[home[part]], across_m)
+            tree, parts = space.tree_of(self._sites), space.batches(len(homes), STEP, self._progress)
+            return np.concatenate([tree.query(homes[part])[0] for part in parts])
+        from hexhaven.planning.nearby import nearest_m
+
+        distance_m, remote = self._routes.to(homes)
+        for sites, home in (self._sites, np.flatnonzero(remote)), (self._sites[self._remote], np.flatnonzero(~remote)):
+            distance_m[home] = np.minimum(distance_m[home], DETOUR * nearest_m(homes.take(home, axis=0), sites))
         return distance_m
 
     def digest(self, box: Floats, furthest_m: float) -> str:
         """Changes whenever any `distance_m` in the box does, if no finite one was over `furthest_m`."""
         straight_m = furthest_m if self._routes is None else max(furthest_m / DETOUR, _SAME_EDGE_M)
         near = space.inside(self._sites, box, straight_m)
-        digest = hashlib.sha256(bytes([self._tree.n > 0, self._remote_tree.n > 0]))
+        digest = hashlib.sha256(bytes([len(self._sites) > 0, bool(self._remote.any())]))
         for part in self._sites[near], self._remote[near], *(self._routes.near(box, near) if self._routes else ()):
             digest.update(part.tobytes())
         return digest.hexdigest()[:32]
@@ -58,9 +57,9 @@ class _Searched:
 
 class _Routes:
     def __init__(self, sites: Floats, atlas: Atlas) -> None:
-        from hexhaven.planning import paths
+        from hexhaven.planning import nearby, paths
 
-        self._paths, self._atlas, self._places = paths, atlas, sites
+        self._nearby, self._paths, self._atlas, self._places = nearby, paths, atlas, sites
         self.sites, self._along_m = atlas.join(sites), np.zeros(len(sites))
         self._gate_m = np.full(atlas.gate_count, np.inf)
         self._searched = Recent(self._from_sites, lambda found: len(found.node_m))
@@ -106,7 +105,7 @@ class _Routes:
             distance_m[at] = np.minimum(*(self._node_m(patch)[ends] + to_ends_m)) + joins.access_m[at]
             along_m[at] = to_ends_m[0]
         home, site = ((each.patch << 32 | each.segment) for each in (joins, self.sites))
-        self._paths.shortcuts(
+        self._nearby.shortcuts(
             homes, home, along_m, joins.access_m, self._places, site, self._along_m, self.sites.access_m,
             _SAME_EDGE_M, DETOUR, distance_m,
         )  # fmt: skip

@@ -8,7 +8,6 @@ from scipy.spatial import KDTree
 from hexhaven.planning import Floats, Indices, Mask, Progress
 from hexhaven.zonal import earth
 
-_SAMPLE_M = 50.0
 _BATCH = 30_000
 
 
@@ -66,16 +65,13 @@ def batches(count: int, step: str, progress: Progress, size: int = _BATCH) -> It
 
 
 class Segments:
-    """Straight edges between nodes, indexed by points sampled along them."""
+    """Straight edges between nodes."""
 
     def __init__(self, nodes: Floats, edges: Indices) -> None:
         self.nodes, self.edges = nodes, edges
         self.start = nodes.take(edges[:, 0], axis=0)
         self.step = nodes.take(edges[:, 1], axis=0) - self.start
         self.length_m = norm(self.step)
-        counts = (self.length_m // _SAMPLE_M).astype(np.intp) + 1
-        self._owner, nth = runs(counts)
-        self._tree = tree_of(self.at(self._owner, (nth + 0.5) / counts[self._owner]))
 
     def at(self, segment: Indices, fraction: Floats) -> Floats:
         return self.start.take(segment, axis=0) + self.step.take(segment, axis=0) * fraction[:, None]
@@ -86,17 +82,14 @@ class Segments:
         fraction = np.clip(along / np.maximum(self.length_m[segment] ** 2, 1e-12), 0, 1)
         return fraction, norm(self.at(segment, fraction) - places)
 
-    def around(self, places: Floats, radius_m: float) -> tuple[Indices, Indices]:
-        """Pairs of a place and a segment, among them all those within the radius."""
-        place, sample, _ = close_pairs(places, self._tree, radius_m + _SAMPLE_M / 2)
-        return place, self._owner[sample]
+    def near(self, others: Indices, apart_m: float, progress: Progress) -> Iterator[tuple[Indices, Indices]]:
+        """Batches of pairs of a segment and another between these nodes that is no longer: all that come this near."""
+        from hexhaven.planning.nearby import close_edges
 
-    def neighbours(self, step: str, progress: Progress) -> Iterator[tuple[Indices, Indices]]:
-        """Batches of pairs of segments, among them all those that touch. A pair may come more than once."""
-        for part in batches(len(self._owner), step, progress):
-            one, other, _ = close_pairs(self._tree.data[part], self._tree, _SAMPLE_M)
-            one, other = self._owner[part][one], self._owner[other]
-            yield one[one < other], other[one < other]
+        middles = self.nodes.take(others.T, axis=0).mean(axis=0)
+        for part in batches(len(self.edges) if len(others) else 0, "Noding streets", progress, 200_000):
+            segment, other = close_edges(middles, self.nodes, others, self.edges[part], apart_m).T
+            yield part.start + segment, other
 
 
 def cut(nodes: Floats, edges: Indices, segment: Indices, fraction: Floats) -> tuple[Floats, Indices, Indices]:

@@ -20,6 +20,7 @@ FRAGMENT_M = 2000.0
 # Patches meet where their nodes lie together, so the nodes of a bridge are lifted off those of the road below.
 SAME_PLACE_M = 1e-4
 _LIFT = 2e-10  # of the Earth's radius
+_STRIP_M = 100.0
 _PLACES_AT_ONCE = 200_000
 
 
@@ -48,7 +49,7 @@ class Streets:
 
     def nearest(self, places: Floats, limit_m: float, progress: Progress = quietly) -> tuple[Indices, Floats, Floats]:
         """Each place's nearest edge, the fraction along it and the distance, which is infinite past the limit."""
-        from hexhaven.planning.paths import nearest_segments
+        from hexhaven.planning.nearby import nearest_segments
 
         segment, fraction, distance_m = np.zeros(len(places), int), np.zeros(len(places)), np.empty(len(places))
         for part in space.batches(len(places), "Joining places to streets", progress, _PLACES_AT_ONCE):
@@ -97,7 +98,7 @@ def build(
     progress("Repairing streets", 0, 1)
     segments, level = Segments(nodes, edges), lines.level[line]
     one, other, along_one, along_other = _crossings(segments, level, progress)
-    tip, own, target, along_target, gap_m = _gaps(segments, tips, line, level, one * len(edges) + other)
+    tip, own, target, along_target, gap_m = _gaps(segments, tips, line, level, one * len(edges) + other, progress)
     progress("Repairing streets", 0, 1)
 
     cuts = len(nodes) + np.arange(2 * len(one) + len(tip))
@@ -135,13 +136,17 @@ def _patch(
     ours = owned[streets.edges[:, 0]]
     used, foreign = np.zeros((2, len(owned)), bool)
     used[streets.edges[ours]], foreign[streets.edges[~ours]] = True, True
-    number = np.cumsum(used) - 1
-    own = Streets(streets.nodes[used], number[streets.edges[ours]].astype(np.int32))
+    # Searches are much faster when neighbours on the ground are neighbours in memory.
+    order, number = np.flatnonzero(used), np.zeros(len(used), int)
+    order = order[np.lexsort(np.floor(streets.nodes[order].T / _STRIP_M))]
+    number[order] = np.arange(len(order))
+    kept = np.flatnonzero(ours)[np.argsort(number[streets.edges[ours, 0]], kind="stable")]
+    own = Streets(streets.nodes[order], number[streets.edges[kept]].astype(np.int32))
     node_piece, ports = components(len(own.nodes), own.edges), number[used & foreign]
     piece = node_piece[own.edges[:, 0]]
     piece_m = sum_by(piece, own.length_m(own.edges.T))
 
-    short = np.flatnonzero(ours)[piece_m[piece] < FRAGMENT_M]
+    short = kept[piece_m[piece] < FRAGMENT_M]
     repairs = [*repairs, (line[short], streets.edges[short, 0])]
     kind = space.runs(np.array([len(at) for _, at in repairs]))[0]
     on, at = map(np.concatenate, zip(*repairs, strict=True))
@@ -199,7 +204,8 @@ def _share_no_node(edges: Indices, one: Indices, other: Indices) -> np.ndarray:
 def _crossings(segments: Segments, level: Indices, progress: Progress) -> tuple[Indices, Indices, Floats, Floats]:
     """Pairs of segments on the ground that cross with no node, and the fraction along each."""
     found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))]
-    for one, other in segments.neighbours("Noding streets", progress):
+    for pair in segments.near(segments.edges, 2 * _SAME_M, progress):
+        one, other = np.minimum(*pair), np.maximum(*pair)
         apart = (level[one] == 0) & (level[other] == 0) & _share_no_node(segments.edges, one, other)
         one, other = one[apart], other[apart]
         u, v = segments.step.take(one, axis=0), segments.step.take(other, axis=0)
@@ -217,7 +223,7 @@ def _crossings(segments: Segments, level: Indices, progress: Progress) -> tuple[
 
 
 def _gaps(
-    segments: Segments, tips: Indices, line: Indices, level: Indices, crossed: Indices
+    segments: Segments, tips: Indices, line: Indices, level: Indices, crossed: Indices, progress: Progress
 ) -> tuple[Indices, Indices, Indices, Floats, Floats]:
     """Ends of lines that stop just short of another: the node, its segment, the other's, the fraction and the gap."""
     edges = segments.edges
@@ -225,7 +231,8 @@ def _gaps(
     segment_at = np.zeros(len(degree), np.intp)
     segment_at[edges.ravel()] = np.arange(edges.size) // 2
     tips = tips[(degree[tips] == 1) | (degree[tips] == 2)]
-    tip, target = segments.around(segments.nodes[tips], GAP_M)
+    pairs = segments.near(np.column_stack([tips, tips]), GAP_M, progress)
+    target, tip = map(np.concatenate, zip((tips[:0], tips[:0]), *pairs, strict=True))
     tip = tips[tip]
     own = segment_at[tip]
     fraction, gap_m = segments.project(segments.nodes[tip], target)

@@ -105,6 +105,40 @@ def test_edits_reach_every_cell_that_they_affect_and_rewrite_no_other(twins):
         twins.execute("DROP TABLE was")
 
 
+def test_tiles_meet_across_the_180th_meridian(db):
+    db.execute(SOURCES.replace("121.04", "179.99").replace("121", "179.95"))
+    for study, depth in ("whole", None), ("tiled", 3):
+        make(db, study)
+        refresh(db, study, depth)
+    assert db.row("SELECT min(longitude) < 0, max(longitude) > 0 FROM tiled.cells") == (True, True)
+    assert_alike(db, QUESTIONS)
+
+
+def test_new_scores_rewrite_only_their_own_tiles(city):
+    city.execute("SET LOCAL hexhaven.tile_depth = 3; SELECT shelter_train('city', 'boosting')")
+    assert city.value("SELECT every(score = shelter_score(cell) IS TRUE) FROM city.shelter_cells")
+    tile = city.value("SELECT min(key)::bigint FROM hexhaven._scorings, jsonb_each(tiles) WHERE study = 'city'")
+    city.execute("UPDATE hexhaven.scores SET score = 0.5 WHERE study = 'city'")
+    city.execute("UPDATE hexhaven._scorings SET tiles = jsonb_set(tiles, ARRAY[%s::text], '1')", [tile])
+    city.execute("SELECT shelter_set_reach('city', 500)")
+    assert city.value(f"SELECT every((score = 0.5) = (cell <@ {tile}::h3index)) FROM city.shelter_cells")
+    means = """SELECT sum(score * area_km2) / sum(area_km2) FROM city.shelter_cells AS c
+        JOIN city.cell_districts AS p USING (id) GROUP BY p.district_id ORDER BY p.district_id"""
+    found = city.column("SELECT score FROM city.shelter_districts ORDER BY district_id")
+    assert found == pytest.approx(city.column(means))
+
+
+def test_an_events_demand_and_lost_shelters_do_not_depend_on_the_tiling(city):
+    city.execute("SELECT quake_add_event('drill', avg(longitude), avg(latitude) + 0.1, 6.5, 8) FROM city.cells")
+    city.execute("SELECT quake_assess('city', 'drill')")
+    question = """SELECT people, people_placed, unserved_low, unserved_high FROM shelter_coverage(
+        'city', 1000, event => 'drill', capacity => true, lost_mmi => 8) ORDER BY cell::bigint"""
+    whole = np.array(city.rows(question), float)
+    city.execute("SET LOCAL hexhaven.tile_depth = 2; SELECT shelter_set_reach('city', 500)")
+    assert (np.nansum(whole, axis=0) > 0).all()
+    np.testing.assert_allclose(np.array(city.rows(question), float), whole, atol=1e-6)
+
+
 def test_a_refresh_uses_the_ground_that_a_job_has_staged(twins):
     rows = "SELECT xmin::text FROM hexhaven._ground WHERE study = 'tiled' ORDER BY inputs"
     twins.execute("SET hexhaven.tile_depth = 3")

@@ -106,11 +106,7 @@ def _nearest_line(places: Floats, place: Any, lines: Floats, count: int) -> tupl
     """Which of the first lines is nearest to the place, how far along it, and the square of the distance."""
     at_x, at_y, at_z, best = places[place, 0], places[place, 1], places[place, 2], (0, 0.0, np.inf)
     for line in range(count):
-        x, y, z = (
-            places[place, 0] - lines[line, 0],
-            places[place, 1] - lines[line, 1],
-            places[place, 2] - lines[line, 2],
-        )
+        x, y, z = at_x - lines[line, 0], at_y - lines[line, 1], at_z - lines[line, 2]
         dx, dy, dz = lines[line, 3], lines[line, 4], lines[line, 5]
         along = min(max((x * dx + y * dy + z * dz) * lines[line, 6], 0.0), 1.0)
         away_m2 = (x - along * dx) ** 2 + (y - along * dy) ** 2 + (z - along * dz) ** 2

@@ -3,13 +3,25 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, sum_by
 from hexhaven.planning.service import Cover, Flow
 
 # One person missing from a district's minimum outweighs this many served elsewhere.
 PENALTY = 1e6
+
+
+def alike(reach: csr_array | csc_array, people: Floats, district: Indices | None) -> tuple[Indices, Floats]:
+    """One of each set of homes that have the same sites and district, and the set's people. Empty ones are left out."""
+    sites, districts = reach.shape[0], 0 if district is None else district.max(initial=0) + 1
+    # Sums of random 64-bit labels tell sets of sites apart.
+    labels = np.random.default_rng(0).integers(1, 2**64, sites + districts, np.uint64)
+    key = type(reach)((np.ones(reach.nnz, np.uint64), reach.indices, reach.indptr), reach.shape).T @ labels[:sites]
+    kept = np.flatnonzero((key > 0) & (people > 0))
+    key = key[kept] if district is None else key[kept] + labels[sites:][district[kept]]
+    _, first, merged = np.unique(key, return_index=True, return_inverse=True)
+    return kept[first], sum_by(merged, people[kept])
 
 
 @dataclass(frozen=True)
@@ -63,19 +75,13 @@ class Problem:
 
     def among(self, sites: Indices, homes: Mask | None = None) -> "Problem":
         """The problem on some of its sites and homes. Homes of a district that have the same sites become one."""
-        reach = self.reach[sites]
-        ones = csr_array((np.ones(reach.nnz, np.uint64), reach.indices, reach.indptr), reach.shape)
-        # Sums of random 64-bit labels tell sets of sites apart.
-        labels = np.random.default_rng(0).integers(1, 2**64, len(sites) + len(self.minimum), np.uint64)
-        key = ones.T @ labels[: len(sites)]
-        kept = np.flatnonzero((key > 0) & (self.people > 0) & (True if homes is None else homes))
-        key = key[kept] + labels[len(sites) :][self.district[kept]] * self.minimum.any()
-        _, first, merged = np.unique(key, return_index=True, return_inverse=True)
+        reach, people = self.reach[sites], self.people if homes is None else self.people * homes
+        first, people = alike(reach, people, self.district if self.minimum.any() else None)
         return replace(
             self,
-            reach=reach[:, kept[first]],
-            people=sum_by(merged, self.people[kept]),
-            district=self.district[kept[first]],
+            reach=reach[:, first],
+            people=people,
+            district=self.district[first],
             existing=self.existing[sites],
             forced=self.forced[sites],
             cost=self.cost[sites],

@@ -1,20 +1,22 @@
 """The places where a new shelter could go, and the rules that rule some out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from hexhaven import cells
-from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
-from hexhaven.pl import db, studies
+from hexhaven.errors import InvalidArgument, NotFound, NotReady, TooLarge, suggest
+from hexhaven.pl import db, studies, tiles
 from hexhaven.pl.layers.shelters import ALIGN_M
 from hexhaven.pl.planning import parts, sites
-from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked
+from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked, take
 from hexhaven.pl.planning.request import Siting
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Mask
 
+_MOST_CELLS = 1_500_000
+_ROWS_AT_ONCE = 20_000
 _UNKNOWN = "NULL::text AS name, NULL::float8 AS capacity, NULL::float8 AS cost"
 
 
@@ -70,6 +72,11 @@ def _of_kind(study: Study, kind: str | None) -> tuple[str, Columns]:
         if kind == "mapped":
             raise NotReady(missing, hint="Add a pois layer, or pass candidates => 'all'.")
         db.notice(f"{missing}, so every cell is a candidate")
+    if tiles.more_cells_than(study, _MOST_CELLS):
+        raise TooLarge(
+            f'study "{study.name}" has more than {_MOST_CELLS:,} cells, which is too many for each to be a candidate',
+            hint="Add a candidates layer, or a pois layer with schools and parks.",
+        )
     return "all", _read(study, _cells(study))
 
 
@@ -158,12 +165,19 @@ class Candidates:
                 raise NotReady(f'study "{study.name}" has no scores', hint="Run shelter_train, or leave out min_score.")
             self.rule_out(~(found["score"] >= np.float32(siting.min_score)), f"scored under {siting.min_score:g}")
             passed += f", scored {siting.min_score:g} or more"
-        found["reason"][found["eligible"] & ~found["forced"]] += passed
+        free = found["eligible"] & ~found["forced"]
+        said = {reason: reason + passed for reason in set(found["reason"][free])}  # one string for many sites
+        found["reason"][free] = [said[reason] for reason in found["reason"][free]]
 
 
-def report(given: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+def report(given: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     study = studies.find(given["study"])
     found = Candidates(study, Siting.of(given)).sites
     found["district_id"] = sites.district_ids(study, found)
     rest = ("name", "district_id", "score", "hazard", "eligible", "reason")
-    return as_rows(cell_texts(found["cell"]), point_texts(found), *(found[name] for name in rest))
+    batches = (take(found, slice(at, at + _ROWS_AT_ONCE)) for at in range(0, len(found["id"]), _ROWS_AT_ONCE))
+    return (
+        row
+        for some in batches
+        for row in as_rows(cell_texts(some["cell"]), point_texts(some), *(some[name] for name in rest))
+    )

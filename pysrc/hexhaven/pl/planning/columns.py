@@ -10,7 +10,7 @@ from hexhaven.planning import Floats
 Columns = dict[str, NDArray[Any]]
 
 
-def take(table: Columns, rows: NDArray[Any]) -> Columns:
+def take(table: Columns, rows: NDArray[Any] | slice) -> Columns:
     return {name: column[rows] for name, column in table.items()}
 
 

@@ -61,12 +61,22 @@ def _of_stored_scores(study: Study) -> str:
     return str(db.value(query, study.id))
 
 
-def plan(study: Study, event: str | None, *, by_content: bool) -> str:
-    """Sources' own fingerprints are quick, but a restore or a reload changes them though the content is the same."""
+def _for_plans(study: Study, event: str | None) -> tuple[str, str, str | None]:
     estimate = None
     if event is not None and study.has("quake_districts"):
         columns = "district_id, mmi, hit, hit_low, hit_high"
         estimate = _of_rows(f"SELECT {columns} FROM {study.relation('quake_districts')} WHERE event = $1", event)
+    return grid(study), _joined(features.fingerprint(study), _of_shelters(study)), estimate
+
+
+def plan_in_part(study: Study, event: str | None) -> str:
+    """Of the content that can be known with no pass over the cells or the layers."""
+    return _joined(*_for_plans(study, event))
+
+
+def plan(study: Study, event: str | None, *, by_content: bool) -> str:
+    """Sources' own fingerprints are quick, but a restore or a reload changes them though the content is the same."""
+    districts, people, estimate = _for_plans(study, event)
     layers = [
         _of_rows(f"SELECT ST_AsBinary(geom), {columns} FROM {study.relation(f'layer_{role}')}")
         if by_content and study.has(f"layer_{role}")
@@ -74,5 +84,4 @@ def plan(study: Study, event: str | None, *, by_content: bool) -> str:
         for role, columns in _PLANNED_ON.items()
     ]
     mapped = _of_rows("SELECT coverage FROM hexhaven.layers WHERE study = $1 AND role = 'hazards'", study.name)
-    people = _joined(features.fingerprint(study), _of_shelters(study))
-    return _joined(grid(study), people, (_of_stored_scores if by_content else scores)(study), layers, mapped, estimate)
+    return _joined(districts, people, (_of_stored_scores if by_content else scores)(study), layers, mapped, estimate)

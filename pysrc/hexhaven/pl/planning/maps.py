@@ -44,9 +44,10 @@ def refresh(study: Study) -> bool:
     db.run("INSERT INTO hexhaven._coverage (study) VALUES ($1) ON CONFLICT DO NOTHING", study.name)
     query = "SELECT radius_m, travel, coverage_fingerprint, score_fingerprint FROM hexhaven._coverage WHERE study = $1"
     [was], now = db.rows(query, study.name), (fingerprints.coverage(study), fingerprints.scores(study))
-    changed = now != (was["coverage_fingerprint"], was["score_fingerprint"])
     with relations.defined(study):
-        if changed:
+        if empty := db.row(f"SELECT FROM {study.relation('shelter_cells')} LIMIT 1") is None:
+            db.run("UPDATE hexhaven._coverage SET map_tiles = NULL WHERE study = $1", study.name)
+        if changed := empty or now != (was["coverage_fingerprint"], was["score_fingerprint"]):
             travel = (was["travel"] or "streets") if study.has("layer_roads") else "straight"
             _update(study, Situation(was["radius_m"], travel), now[0] != was["coverage_fingerprint"])
             query = "UPDATE hexhaven._coverage SET coverage_fingerprint = $2, score_fingerprint = $3 WHERE study = $1"

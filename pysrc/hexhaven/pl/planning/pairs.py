@@ -10,6 +10,7 @@ from scipy.sparse import csc_array, csr_array, hstack
 from hexhaven.pl.planning.columns import Columns
 from hexhaven.pl.planning.demand import Area, Demand
 from hexhaven.planning import Floats, Indices, sum_by
+from hexhaven.planning.problem import alike
 from hexhaven.planning.walking import check_pairs
 
 
@@ -26,21 +27,22 @@ class Pairs:
 
     @classmethod
     def of(cls, demand: Demand, sites: Columns, existing: int | None = None) -> "Pairs":
-        """With the number of `existing` sites, which come first, it is only good for asking who is within reach."""
+        """With the number of `existing` sites, which come first, like homes are merged, and `reach` is boolean."""
         homes: dict[int, tuple[int, Indices]] = {}
         reaches, people, districts, count, pairs = [], [], [], 0, 0
         everyone = np.zeros(len(demand.districts["id"]))
         for area, reach in demand.reaches(sites):
             everyone += sum_by(area.district, area.people, len(everyone))
-            kept: Indices = np.flatnonzero(np.diff(reach.indptr))
             if existing is None:
+                kept: Indices = np.flatnonzero(np.diff(reach.indptr))
                 homes[int(area.parts.cells[0])], count = (count, kept.astype(np.int32)), count + len(kept)
-                reach, here = reach[:, kept], [each[kept] for each in (area.people, *area.range)]
+                here = [each[kept] for each in (area.people, *area.range)]
             else:
-                reach, kept, merged = _merged(reach, area, kept[area.people[kept] > 0], existing)
+                _drop_needless(reach, existing)
+                kept, merged = alike(reach, area.people, area.district)
                 here = [merged]
-            check_pairs(pairs := pairs + reach.nnz, demand.radius_m)
-            reaches.append(reach)
+            reaches.append(reach[:, kept])
+            check_pairs(pairs := pairs + reaches[-1].nnz, demand.radius_m)
             people.append(np.array(here))
             districts.append(area.district[kept])
         first, *ends = np.hstack(people)
@@ -53,15 +55,9 @@ class Pairs:
         return found
 
 
-def _merged(reach: csc_array, area: Area, kept: Indices, existing: int) -> tuple[csc_array, Indices, Floats]:
-    """One home for all those of a district that have the same sites. Whoever has an existing site needs no other."""
-    reach = reach[:, kept]
-    first_site = reach.indices[reach.indptr[:-1]].repeat(np.diff(reach.indptr))
-    reach.data = ((first_site >= existing) | (reach.indices == first_site)).astype(float)
+def _drop_needless(reach: csc_array, existing: int) -> None:
+    """Whoever has an existing site in reach needs no other."""
+    counts = np.diff(reach.indptr)
+    first_site = reach.indices[reach.indptr[:-1][counts > 0]].repeat(counts[counts > 0])
+    reach.data = (first_site >= existing) | (reach.indices == first_site)
     reach.eliminate_zeros()
-    # Sums of random 64-bit labels tell sets of sites apart.
-    sites, site = np.unique(np.r_[reach.indices, -1 - area.district[kept]], return_inverse=True)
-    labels = np.random.default_rng(0).integers(1, 2**64, len(sites), np.uint64)[site]
-    key = np.add.reduceat(labels[: reach.nnz], reach.indptr[:-1]) + labels[reach.nnz :]
-    _, first, merged = np.unique(key, return_index=True, return_inverse=True)
-    return reach[:, first], kept[first], sum_by(merged, area.people[kept])

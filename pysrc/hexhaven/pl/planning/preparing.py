@@ -72,7 +72,8 @@ class _Preparer:
 
     def due(self, every: list[int], stored: list[Entry], ahead: bool = False) -> tuple[dict[int, Entry], list[int]]:
         """Each tile's entry with its new sketch, and the tiles whose ground may have changed."""
-        sketches = layers.sketches(self._study, "roads", roads.HALO_M, every, ahead=ahead) if self._roads else {}
+        study = self._study
+        sketches = layers.sketches(study, "roads", roads.halo_m(study), every, ahead=ahead) if self._roads else {}
         was = {entry["tile"]: entry for entry in stored}
         now = {tile: was.get(tile, {}) | {"homes": self._homes(tile), "sketch": sketches.get(tile)} for tile in every}
         return now, [tile for tile in every if now[tile] != was.get(tile)]

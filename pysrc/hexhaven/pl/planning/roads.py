@@ -27,9 +27,17 @@ _MOST_VERTICES = 3_000_000
 _ROADS_AT_ONCE = 20_000
 _OUTSIDE_M = 1000 * roles.find("shelters").margin_km + 1000
 _REPAIRED_M = 1000  # No repair depends on a road that is further away.
-HALO_M = _OUTSIDE_M + _REPAIRED_M
 
 _Made = tuple[Columns, Columns]  # a patch and its repairs
+
+
+def halo_m(study: Study) -> float:
+    """No road further from a tile's cells matters to its patch."""
+    return _OUTSIDE_M + _REPAIRED_M + _spacing_m(study)
+
+
+def _spacing_m(study: Study) -> float:
+    return lattice.spacing(study.resolution) * earth.MEAN_RADIUS_M
 
 
 class Roads:
@@ -45,7 +53,8 @@ class Roads:
             yield fingerprints.ground(study), partial(whole, study)
             return
         cells = surroundings.move_to(study, tile)
-        inland = db.value(f"SELECT ST_Covers({placing.area(study)}, {cells.box(4326) or 'NULL::geometry'})")
+        box = cells.box(4326, furthest=180)
+        inland = box and db.value(f"SELECT ST_Covers({placing.area(study)}, {box})")
         outside_m = 0 if inland else _OUTSIDE_M
         digest = self._within(outside_m + _REPAIRED_M).move_to(cells)
         yield digest, lambda: _made(surroundings.view_name("roads"), *_territory(study, cells, outside_m))
@@ -58,23 +67,21 @@ def whole(study: Study) -> _Made:
 
 def _territory(study: Study, cells: Cells, outside_m: float) -> tuple[str, Callable[[Floats], Mask]]:
     """A condition that the roads which matter to the tile meet, and the test for its own places."""
-    spacing_m = lattice.spacing(study.resolution) * earth.MEAN_RADIUS_M
-    box, own = cells.box(4326, 2 * (outside_m + spacing_m), furthest=180), tiles.holds(study, cells.tile)
+    furthest_m = outside_m + _spacing_m(study)
+    box, own = cells.box(4326, 2 * furthest_m, furthest=180), tiles.holds(study, cells.tile)
     near = "true"
     if box is None:
         # No index helps at the 180th meridian or the poles, but memory is still spared.
         centre = f"(SELECT h3_cell_to_geography({cells.tile}::h3index))"
         across_m = db.value(f"SELECT max(ST_Distance(geom::geography, {centre})) FROM {cells.rows}")
-        near = (
-            f"ST_DWithin(ST_Segmentize(geom, 0.1)::geography, {centre}, {across_m + 2 * (HALO_M + spacing_m)}, false)"
-        )
+        near = f"ST_DWithin(ST_Segmentize(geom, 0.1)::geography, {centre}, {across_m + 2 * halo_m(study)}, false)"
     found = db.arrays(
         f"SELECT longitude, latitude, {own} AS own FROM {study.relation('cells')}"
         f" WHERE {near if box is None else f'geom && {box}'}",
         columns={"longitude": "float8", "latitude": "float8", "own": "boolean"},
     )
     centres, ours = space.from_degrees(found["longitude"], found["latitude"]), np.r_[found["own"], False]
-    tree, furthest_m = space.tree_of(centres), outside_m + spacing_m
+    tree = space.tree_of(centres)
     return near, lambda places: ours[tree.query(places, distance_upper_bound=furthest_m)[1]]
 
 

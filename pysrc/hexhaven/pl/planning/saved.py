@@ -71,7 +71,7 @@ def save(study: Study, name: str, plan: Plan) -> None:
         "id": number,
         "plan": name,
         "imbalance_index": imbalance_index(plan.districts["sites"]),
-        "fingerprint": fingerprints.plan(study, event, by_content=True),
+        "fingerprint": f"{fingerprints.plan(study, event, by_content=True)} {fingerprints.plan_in_part(study, event)}",
         "checked": fingerprints.plan(study, event, by_content=False),
     }
     _insert(study, "shelter_plans", [summary])
@@ -126,11 +126,14 @@ def mark_stale(study: Study) -> bool:
     for event in {options.get("event") for options in _options(study).values()}:
         state = fingerprints.plan(study, event, by_content=False)
         unchecked = "options ->> 'event' IS NOT DISTINCT FROM $1 AND checked <> $2"
-        if db.row(f"SELECT 1 FROM {table} WHERE {unchecked}", event, state):
+        query = f"SELECT split_part(fingerprint, ' ', 2) AS part FROM {table} WHERE {unchecked}"
+        if parts := {row["part"] for row in db.rows(query, event, state)}:
+            # Where a part differs, the rest need not be read. The first plans were saved without one.
+            may_hold = parts & {"", fingerprints.plan_in_part(study, event)}
             moved += db.rows(
-                f"UPDATE {table} SET stale = NOT stale WHERE {unchecked} AND stale <> (fingerprint <> $3)"
-                " RETURNING plan, stale",
-                event, state, fingerprints.plan(study, event, by_content=True),
+                f"UPDATE {table} SET stale = NOT stale"
+                f" WHERE {unchecked} AND stale <> (split_part(fingerprint, ' ', 1) <> $3) RETURNING plan, stale",
+                event, state, fingerprints.plan(study, event, by_content=True) if may_hold else "",
             )  # fmt: skip
             db.run(f"UPDATE {table} SET checked = $2 WHERE {unchecked}", event, state)
     for name in sorted(row["plan"] for row in moved if row["stale"]):

@@ -47,7 +47,7 @@ def existing(study: Study, situation: Situation, demand: "Demand") -> Columns:
 
 def status(study: Study, sites: Columns, situation: Situation, demand: "Demand", otherwise: str) -> NDArray[np.object_]:
     """How each site is lost in this situation, if it is."""
-    answer = np.full(len(sites["id"]), otherwise, object)
+    answer = np.array([otherwise] * len(sites["id"]), object)
     if situation.lost_mmi is not None:
         answer[demand.mmi_at(sites) >= situation.lost_mmi] = "lost to shaking"
     if situation.lose_hazards:
@@ -74,7 +74,7 @@ def with_capacity(sites: Columns, situation: Situation) -> Columns:
     known = [~np.isnan(capacity) for capacity in options.values()]
     return sites | {
         "capacity": np.select(known, list(options.values()), np.nan),
-        "capacity_basis": np.select(known, list(options), "unknown").astype(object),
+        "capacity_basis": np.array([*options, "unknown"], object)[np.select(known, range(len(known)), -1)],
     }
 
 
@@ -153,7 +153,7 @@ def district_ids(study: Study, sites: Columns) -> NDArray[np.object_]:
 
 def hazard(study: Study, sites: Columns) -> NDArray[np.object_]:
     """yes, no or unmapped for each site. It is no only where every source of hazard zones has looked."""
-    answer = np.full(len(sites["id"]), "unmapped", object)
+    answer = np.array(["unmapped"] * len(sites["id"]), object)
     if study.has("layer_hazards"):
         sources = f"""SELECT id, coverage AS geom FROM hexhaven.layers
             WHERE study = {db.literal(study.name)} AND role = 'hazards'"""

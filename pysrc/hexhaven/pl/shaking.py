@@ -57,11 +57,7 @@ def by_id(study: Study, relation: str, tile: int | None, names: list[str]) -> Co
 def at_cells(study: Study, field: Field, tile: int | None, *more: str) -> tuple[Columns, Shaking]:
     """A tile's cells with their centres and `more` columns, and the shaking there, with the study's Vs30."""
     cells = by_id(study, "cells", tile, ["longitude", "latitude", *more])
-    return cells, field.at(cells["longitude"], cells["latitude"], lambda: _vs30(study, tile, cells["id"]), _poll)
-
-
-def _poll(*_: object) -> None:
-    db.poll()
+    return cells, field.at(cells["longitude"], cells["latitude"], lambda: _vs30(study, tile, cells["id"]))
 
 
 def _vs30(study: Study, tile: int | None, ids: NDArray[np.int64]) -> Floats | None:

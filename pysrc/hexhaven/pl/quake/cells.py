@@ -39,10 +39,7 @@ def store(study: Study, event: Event, results: Results) -> None:
         every, densities = np.r_[ids, above], np.r_[density, means]
         within = resolution_of(every) >= top
         _insert("hexhaven.hits", keys, every[within], {"densities": densities[within]}, vacant=np.nan)
-        known = ~np.isnan(density)
-        coarse, member = np.unique(parents(ids[known], top), return_inverse=True)
-        coarse_km2 = np.bincount(member, area_km2[known])
-        tops.append((coarse, np.bincount(member, columns["hit"][known]) / coarse_km2, coarse_km2))
+        tops.append(_coarsened(ids, columns["hit"], area_km2, top))
     above, means = ancestor_means(*map(np.concatenate, zip(*tops, strict=True)))
     _insert("hexhaven.hits", keys, above, {"densities": means}, vacant=np.nan)
     db.run(f"ANALYZE {study.relation('cell_hits')} (event_id, block)")
@@ -55,6 +52,16 @@ def _columns(tile: Arrays, counts: Iterable[Floats]) -> Arrays:
     known = ~np.isnan(tile["population"]) | (hit > 0)
     figures = {name: np.where(known, values, np.nan) for name, values in figures.items()}
     return {"population": tile["population"], **figures, "mmi": tile["mmi"]}
+
+
+def _coarsened(
+    ids: NDArray[np.int64], hit: Floats, area_km2: Floats, resolution: int
+) -> tuple[NDArray[np.int64], Floats, Floats]:
+    """The assessed cells' ancestors at a resolution, with their density and assessed area."""
+    known = ~np.isnan(hit)
+    coarse, member = np.unique(parents(ids[known], resolution), return_inverse=True)
+    hit, area_km2 = (np.bincount(member, values[known]).astype(float) for values in (hit, area_km2))
+    return coarse, hit / area_km2, area_km2
 
 
 def _insert(

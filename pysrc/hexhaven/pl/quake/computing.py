@@ -3,21 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hexhaven.pl import db
 from hexhaven.pl.quake.inputs import Reader, Tile
 from hexhaven.pl.quake.reports import HIT
+from hexhaven.pl.quake.request import Request
 from hexhaven.pl.quake.spool import Arrays, Spool
 from hexhaven.quake.impact.bp import BpNetwork
 from hexhaven.quake.impact.region import Floats, Region, Summary
 from hexhaven.quake.impact.spreading import parts_of
 from hexhaven.quake.impact.updating import Estimate, Reports, update
-
-if TYPE_CHECKING:
-    from hexhaven.pl.quake.assessing import Request
 
 # The packaged curve gives another outcome only its shape: the reports must set the level.
 _UNKNOWN_LEVEL_SD = 2.0
@@ -36,12 +33,12 @@ class Results:
 
 
 @contextmanager
-def computed(request: "Request") -> Iterator[Results]:
+def computed(request: Request) -> Iterator[Results]:
     study, model = request.study, request.choice.model
     gaps = f"SELECT FROM {study.relation('cell_population')} WHERE population IS NULL LIMIT 1"
-    reader = Reader(
-        study, request.event, request.factors, areas=isinstance(model, BpNetwork) or db.row(gaps) is not None
-    )
+    # Parts' areas matter to the paper's network, and for saying how much land was not assessed.
+    areas = isinstance(model, BpNetwork) or db.row(gaps) is not None
+    reader = Reader(study, request.event, request.factors, areas=areas)
     cells, unmodelled, parts = Spool("cells"), Spool("unmodelled"), Spool("parts")
     uncounted_km2, counts = np.zeros((2, len(reader.districts)))
     nearest_km = []
@@ -56,6 +53,7 @@ def computed(request: "Request") -> Iterator[Results]:
             yield region
 
     summary = Summary.of(regions())
+    # Only now can the model run: the paper's network reads figures of whole districts.
     for arrays in unmodelled:
         db.poll()
         region = _unpacked(arrays, model.features, summary)

@@ -1,22 +1,18 @@
 """Storing an assessment: its total, its districts, and the words that go with them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from hexhaven.pl import db
 from hexhaven.pl.quake import cells, relations, reports
 from hexhaven.pl.quake.computing import Results
 from hexhaven.pl.quake.reports import HIT
+from hexhaven.pl.quake.request import Request
 from hexhaven.quake.impact.region import Floats
-
-if TYPE_CHECKING:
-    from hexhaven.pl.quake.assessing import Request
 
 _NAMED_DISTRICTS = 3
 
 
-def store(request: "Request", results: Results) -> None:
+def store(request: Request, results: Results) -> None:
     study, event, estimate = request.study, request.event, results.estimate
     final = results.reports.final
     provisional = ~np.isnan(results.reports.counts) & ~final
@@ -72,7 +68,7 @@ def _unassessed(results: Results) -> Floats:
     return np.where(results.uncounted_km2 > results.summary.area_km2 / 100, missing, 0)
 
 
-def _store_districts(request: "Request", results: Results, unassessed: Floats, basis: str) -> list[str]:
+def _store_districts(request: Request, results: Results, unassessed: Floats, basis: str) -> list[str]:
     """Returns the districts' names, worst hit first."""
     districts, estimate = results.reader.districts, results.estimate
     counts, final = results.reports.counts, results.reports.final
@@ -111,7 +107,7 @@ def _store_districts(request: "Request", results: Results, unassessed: Floats, b
     return [districts[i]["name"] or districts[i]["district_id"] for i in order if hit[i] >= 0.5]
 
 
-def _summary(request: "Request", results: Results, ranked: list[str], unassessed: float, labels: list[str]) -> str:
+def _summary(request: Request, results: Results, ranked: list[str], unassessed: float, labels: list[str]) -> str:
     """Until a final report sets the level, a single number would claim too much: the ranking and range lead."""
     estimate, what = results.estimate, "people hit" if request.outcome == HIT else request.outcome
     worst = f"Worst hit: {', '.join(ranked[:_NAMED_DISTRICTS])}."
@@ -137,7 +133,7 @@ def _rounded(count: float) -> str:
     return f"{float(f'{count:.2g}' if count < 1e5 else f'{count:.3g}'):,.0f}"
 
 
-def _flag_reports(request: "Request", results: Results) -> None:
+def _flag_reports(request: Request, results: Results) -> None:
     people = dict(zip((d["district_id"] for d in results.reader.districts), results.summary.people, strict=True))
     problems = {}
     for key, report in request.reports.items():

@@ -6,7 +6,6 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from hexhaven.model import Progress, silent
 from hexhaven.quake.shaking.conversion import MEASURES, mmi_from, mmi_sd_from, motion_from
 from hexhaven.quake.shaking.ground_motion import GroundMotion
 from hexhaven.quake.shaking.maps import Map, all_at
@@ -41,19 +40,12 @@ class Field:
         self._shaking_maps = [measure for measure in SHAKING if measure in maps]
         self._places, self._beyond, self._used_vs30 = 0, 0, False
 
-    def at(
-        self,
-        longitude: Floats,
-        latitude: Floats,
-        vs30: Callable[[], Floats | None] = lambda: None,
-        progress: Progress = silent,
-    ) -> Shaking:
+    def at(self, longitude: Floats, latitude: Floats, vs30: Callable[[], Floats | None] = lambda: None) -> Shaking:
         """`vs30` gives one for each place, and is called only if needed."""
         count, sites = len(longitude), cache(vs30)
         found = {name: np.empty(count) for name in (*MEASURES, "epicentre_km")}
         mapped = np.zeros(count, bool)
         for start in range(0, count, _BATCH):
-            progress("shaking", start, count)
             part = slice(start, start + _BATCH)
             east, north = self._model.origin.offsets_km(longitude[part], latitude[part])
             found["epicentre_km"][part] = np.sqrt(east * east + north * north)

@@ -88,6 +88,15 @@ RETURN coalesce(nullif(least(
     part_m2 / coalesce(cell_m2, 1e6 * hexhaven._area_km2(id::h3index, (id::h3index::point)[1])), 0.99999
 ), 0.99999), 1);
 
+-- A mean and a standard deviation from sums. The extremes keep rounding out of a constant raster's.
+CREATE OR REPLACE FUNCTION hexhaven._mean(size float8, moment float8, low float8, high float8)
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN greatest(low, least(high, moment / size));
+
+CREATE OR REPLACE FUNCTION hexhaven._sd(size float8, moment float8, moment2 float8, low float8, high float8)
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN low = high THEN 0 WHEN low < high THEN sqrt(greatest(0, moment2 / size - (moment / size) ^ 2)) END;
+
 CREATE OR REPLACE FUNCTION hexhaven._raster_stats(
     source regclass, resolution integer, bands integer[], reading text, by_class text, study text, column_name text,
     tile h3index
@@ -95,9 +104,8 @@ CREATE OR REPLACE FUNCTION hexhaven._raster_stats(
     cell h3index, sum float8, mean float8, sd float8, min float8, max float8, coverage float8, class text
 ) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT id::h3index, sum(total), greatest(min(min), least(max(max), sum(moment) / sum(size))),
-        CASE WHEN min(min) = max(max) THEN 0
-            ELSE sqrt(greatest(0, sum(moment2) / sum(size) - (sum(moment) / sum(size)) ^ 2)) END,
+    SELECT id::h3index, sum(total), hexhaven._mean(sum(size), sum(moment), min(min), max(max)),
+        hexhaven._sd(sum(size), sum(moment), sum(moment2), min(min), max(max)),
         min(min), max(max), hexhaven._share(id, sum(size), min(cell_m2)), class
     FROM hexhaven._raster_figures(source, resolution, bands, reading, by_class, study, column_name, tile) AS figures,
         hexhaven._unnest(figures) AS part

@@ -37,11 +37,15 @@ CREATE OR REPLACE FUNCTION hex_terrain_stats(
 ) RETURNS TABLE (cell h3index, elevation_m float8, elevation_sd_m float8, slope_deg float8, slope_sd_deg float8)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT cell::bigint::h3index, min(mean) FILTER (WHERE class = 'elevation'),
-        min(sd) FILTER (WHERE class = 'elevation'), min(mean) FILTER (WHERE class = 'slope'),
-        min(sd) FILTER (WHERE class = 'slope')
-    FROM hexhaven._raster_stats(source, resolution, ARRAY[band], 'terrain', NULL, study, column_name, tile)
-    GROUP BY cell::bigint;
+    SELECT id::h3index, min(mean) FILTER (WHERE NOT slope), min(sd) FILTER (WHERE NOT slope),
+        min(mean) FILTER (WHERE slope), min(sd) FILTER (WHERE slope)
+    FROM (
+        SELECT id, class IS NOT NULL AS slope, hexhaven._mean(sum(size), sum(moment), min(min), max(max)) AS mean,
+            hexhaven._sd(sum(size), sum(moment), sum(moment2), min(min), max(max)) AS sd
+        FROM hexhaven._raster_figures(source, resolution, ARRAY[band], 'terrain', NULL, study, column_name, tile) AS f,
+            hexhaven._unnest(f) AS part
+        GROUP BY 1, 2
+    ) AS s GROUP BY id;
 END;
 COMMENT ON FUNCTION hex_terrain_stats IS
 'The mean and standard deviation of elevation and of slope in each cell, from one reading of a raster of heights.';
@@ -92,7 +96,7 @@ CREATE OR REPLACE FUNCTION hex_polygon_sum(
     study text DEFAULT NULL, keep_totals boolean DEFAULT false, column_name text DEFAULT NULL, tile h3index DEFAULT NULL
 ) RETURNS TABLE (cell h3index, sum float8, mean float8, min float8, max float8, class text) LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT id::h3index, sum(total), greatest(min(min), least(max(max), sum(moment) / nullif(sum(size), 0))),
+    SELECT id::h3index, sum(total), hexhaven._mean(nullif(sum(size), 0), sum(moment), min(min), max(max)),
         min(min), max(max), part.class
     FROM hexhaven._polygon_figures(source, resolution, value, class, study, keep_totals, column_name, tile) AS figures,
         hexhaven._unnest(figures) AS part

@@ -23,7 +23,7 @@ def statistics(
     column: str | None,
     tile: str | None,
 ) -> Iterator[db.Row]:
-    """`reading` is 'values', 'counts' or 'slope'; or 'terrain', for the classes 'elevation' and 'slope'."""
+    """`reading` is 'values', 'counts' or 'slope'; or 'terrain', for heights with no class and then 'slope'."""
     source, cells, classes = Source(relation, ("raster",), column), Cells(resolution, study, tile), Classes()
     windows = mosaics.windows(source, cells, _given(bands), class_, rim=reading in ("slope", "terrain"))
 
@@ -32,12 +32,12 @@ def statistics(
             if reading == "counts":
                 check_counts(relation, window.values)
             if reading == "terrain":
-                grids = {classes["elevation"]: window.values, classes["slope"]: window.slopes_deg()}
+                grids = {classes[None]: window.values, classes["slope"]: window.slopes_deg()}
             else:
                 grids = {classes[name]: window.slopes_deg() if reading == "slope" else window.values}
             yield from summaries.statistics(window, cells.target, grids)
 
-    wanted = ["size", "cell_m2", "total", "moment", "moment2", "min", "max"]
+    wanted = ["size", "moment", "moment2", "min", "max", *([] if reading == "terrain" else ["cell_m2", "total"])]
     return streamed(cells.results(parts(), classes, wanted))
 
 

@@ -1,8 +1,9 @@
 """Running short jobs side by side, without losing the ability to cancel."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from threading import Event
 from typing import TypeVar
 
 from hexhaven.model import Progress, silent
@@ -31,6 +32,21 @@ class Workers:
             return [job.result() for job in jobs]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def together(self, step: str, jobs: Sequence[Callable[["Workers"], R]]) -> list[R]:
+        """Long jobs, each with a thread of its own, or with all of them if it is alone. A cancel ends them too."""
+        if len(jobs) == 1:
+            return [jobs[0](self)]
+        over = Event()
+
+        def go_on(*_: object) -> None:
+            if over.is_set():
+                raise CancelledError
+
+        try:
+            return self.map(step, lambda job: job(Workers(1, go_on)), jobs)
+        finally:
+            over.set()
 
 
 ALONE = Workers()

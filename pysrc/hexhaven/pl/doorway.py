@@ -1,5 +1,6 @@
 """What happens around every call from SQL into Python."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -10,6 +11,9 @@ from hexhaven.errors import SET_UP_THERE, HexhavenError, NotReady
 from hexhaven.pl import db
 
 _LIBRARIES = ("numba", "onnx", "onnxruntime", "scipy", "sklearn", "torch")
+
+# At Python's own 700, collections add half a second to importing those.
+gc.set_threshold(20_000)
 
 
 @contextmanager

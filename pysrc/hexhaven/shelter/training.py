@@ -1,6 +1,6 @@
 """Training a scorer: the candidates, and what is kept of their contest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -56,10 +56,15 @@ def train(
     grid = examples.grid
     contest = Contest(examples, dealt.fold_of(grid.ids), seed, workers)
 
-    offers = {name: _rival(contest, name) for name in RIVALS if method in (name, "best")}
+    rivals = [name for name in RIVALS if method in (name, "best")]
+    jobs: dict[str, Callable[[Workers], Any]] = {name: partial(_rival, contest, name) for name in rivals}
+    if method in ("vgae_rf", "best") and encoder is None:
+        # The encoder can use only one thread, so the rivals have the others meanwhile.
+        jobs = {"encoder": _encoding(examples, own, seed)} | jobs
+    done = dict(zip(jobs, workers.together("trying the candidates", list(jobs.values())), strict=True))
+    offers, encoder = {name: done[name] for name in rivals}, done.get("encoder", encoder)
     notes: dict[str, Any] = {}
-    if method in ("vgae_rf", "best"):
-        encoder = encoder or encode(examples, own, seed, workers)
+    if encoder and method in ("vgae_rf", "best"):
         offers["vgae_rf"], notes = _vgae_rf(contest, encoder, alphas)
     # Where the packaged model has seen these very shelters, it would win by remembering them.
     if method == "best" and packaged and (packaged.blocks.fold_of(grid.ids) == UNSEEN).all():
@@ -101,17 +106,22 @@ def usable(examples: Examples) -> Examples:
 
 def encode(examples: Examples, own: Sequence[str], seed: int, workers: Workers) -> Encoder:
     """A VGAE trained on those of the paper's features, and of the user's own, that vary."""
+    return _encoding(examples, own, seed)(workers)
+
+
+def _encoding(examples: Examples, own: Sequence[str], seed: int) -> Callable[[Workers], Encoder]:
+    # Before any job starts: scikit-learn looks into torch if it is there, and would find it half imported.
     from hexhaven.shelter.vgae import VGAE
 
     varying = examples.grid.varying()
     features = [name for name in varying if name in PAPER_FEATURES or name in own] or varying
-    return VGAE(seed=seed).fit_encoder(examples.grid, features, workers.progress)
+    return lambda workers: VGAE(seed=seed).fit_encoder(examples.grid, features, workers.progress)
 
 
-def _rival(contest: Contest, name: str) -> list[Offer]:
+def _rival(contest: Contest, name: str, workers: Workers) -> list[Offer]:
     (view, learner), grid = RIVALS[name], contest.examples.grid
-    [x] = contest.workers.map("preparing", partial(VIEWS[view], grid), [grid.names])
-    fits = contest.fit(f"trying {name}", learner, x)
+    [x] = workers.map("preparing", partial(VIEWS[view], grid), [grid.names])
+    fits = replace(contest, workers=workers).fit(f"trying {name}", learner, x)
     return [contest.offer(fold, Part(name, view, grid.names, []), fits) for fold in range(FOLDS)]
 
 

@@ -24,7 +24,8 @@ def kept(source: Source, columns: str, among: str = "true") -> str:
     """`geom` and some other columns of the source's clean rows, without what the layer has already."""
     rows, listed = f"({cleaning.kept(source, among)}) AS s", f"hexhaven._overlapping({source.layer.id}) AS o"
     trimmed = db.value(f"SELECT bool_or(remainder IS NOT NULL) FROM {listed}")
-    same = f"o.place && geom AND o.place = geom AND o.fields = {_fields(source)}"
+    # IS TRUE keeps the fields out of the join's hash, for which those of every row would be written as text.
+    same = f"o.place && geom AND o.place = geom AND (o.fields = {_fields(source)}) IS TRUE"
     query = f"SELECT geom{columns} FROM {rows}"
     if trimmed is not None:
         query += f" WHERE NOT EXISTS (SELECT FROM {listed} WHERE {same})"

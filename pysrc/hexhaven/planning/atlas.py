@@ -83,6 +83,9 @@ class Atlas:
         return np.flatnonzero(meets.all(axis=1)).tolist()
 
     def join(self, places: Floats) -> Joins:
+        if self.count == 1:
+            segment, fraction, access_m = self[0].nearest(places, OFF_STREET_M, self.progress)
+            return Joins(np.where(segment < 0, -1, 0), segment, fraction, access_m)
         count = len(places)
         joins = Joins(np.full(count, -1), np.zeros(count, int), np.zeros(count), np.full(count, np.inf))
         for patch in self.near(space.box_of(places), OFF_STREET_M):

@@ -18,36 +18,36 @@ _Grid = tuple[int, int, float, float, float, int, int]
 
 
 @njit
-def _apart_m(places: Floats, one: Any, others: Floats, other: Any) -> float:
+def _apart_m2(places: Floats, one: Any, others: Floats, other: Any) -> float:
     x, y, z = places[one, 0] - others[other, 0], places[one, 1] - others[other, 1], places[one, 2] - others[other, 2]
-    return float(np.sqrt(x * x + y * y + z * z))
+    return float(x * x + y * y + z * z)
 
 
 @njit
-def _gridded(places: Floats, side_m: float) -> tuple[_Grid, Indices, Indices]:
-    """Squares over the places, where each square's start, and the places in order of their squares.
+def _gridded(places: Floats, chosen: Indices, side_m: float) -> tuple[_Grid, Indices, Indices]:
+    """Squares over the chosen places, where each square's start, and those places in order of their squares.
 
     The grid looks along the axis in which the places spread least. That makes nothing seem further than it is.
     """
-    low, high = places[0].copy(), places[0].copy()
-    for place in range(len(places)):
-        for axis in range(3):
-            low[axis], high[axis] = min(low[axis], places[place, axis]), max(high[axis], places[place, axis])
-    extent_m = high - low
+    box = _box(places, chosen[0], chosen[0])
+    for place in chosen:
+        box = _both(box, _box(places, place, place))
+    extent_m = np.array(box[3:]) - np.array(box[:3])
     u, v = (extent_m.argmin() + 1) % 3, (extent_m.argmin() + 2) % 3
-    side_m = max(side_m, np.sqrt(extent_m[u] * extent_m[v] / len(places)))
+    side_m = max(side_m, np.sqrt(extent_m[u] * extent_m[v] / len(chosen)))
     rows, columns = int(extent_m[u] / side_m) + 1, int(extent_m[v] / side_m) + 1
-    square, starts = np.empty(len(places), np.int32), np.zeros(rows * columns + 2, np.int32)
-    for place in range(len(places)):
-        square[place] = int((places[place, u] - low[u]) / side_m) * columns + int((places[place, v] - low[v]) / side_m)
-        starts[square[place] + 2] += 1
+    least_u, least_v = box[u], box[v]
+    square, starts = np.empty(len(chosen), np.int32), np.zeros(rows * columns + 2, np.int32)
+    for nth, place in enumerate(chosen):
+        square[nth] = int((places[place, u] - least_u) / side_m) * columns + int((places[place, v] - least_v) / side_m)
+        starts[square[nth] + 2] += 1
     for entry in range(1, len(starts)):
         starts[entry] += starts[entry - 1]
-    order = np.empty(len(places), np.int32)
-    for place in range(len(places)):
-        order[starts[square[place] + 1]] = place
-        starts[square[place] + 1] += 1
-    return (u, v, low[u], low[v], side_m, rows, columns), starts, order
+    order = np.empty(len(chosen), np.int32)
+    for nth, place in enumerate(chosen):
+        order[starts[square[nth] + 1]] = place
+        starts[square[nth] + 1] += 1
+    return (u, v, least_u, least_v, side_m, rows, columns), starts, order
 
 
 @njit
@@ -129,12 +129,12 @@ def nearest_segments(places: Floats, nodes: Floats, edges: Indices, limit_m: flo
         unsure = np.flatnonzero(best_m2 > least_m2)
         if not len(unsure):
             break
-        grid, starts, order = _gridded(places[unsure], limit_m / 2)
+        grid, starts, order = _gridded(places, unsure, limit_m)
         for start, stop, box in runs:
             (first, last, step, across), ready = _squares(grid, box, margin_m), False
             while first < last:
                 for entry in range(starts[first], starts[first + across]):
-                    place = unsure[order[entry]]
+                    place = order[entry]
                     if least_m2 < _gap_m2(box, _box(places, place, place)) <= min(best_m2[place], margin_m**2):
                         ready = ready or _unpack(nodes, edges[start:stop], lines)
                         edge, along, away_m2 = _nearest_line(places, place, lines, stop - start)
@@ -150,43 +150,52 @@ def close_edges(middles: Floats, nodes: Floats, others: Indices, edges: Indices,
 
     `middles` are those of the others.
     """
-    grid, starts, order = _gridded(middles, apart_m)
+    grid, starts, order = _gridded(middles, np.arange(len(middles)), max(apart_m, 10.0))
     found = [0][:0]
     for edge in range(len(edges)):
         box = _box(nodes, edges[edge, 0], edges[edge, 1])
-        length_m = _apart_m(nodes, edges[edge, 0], nodes, edges[edge, 1])
-        first, last, step, across = _squares(grid, box, length_m / 2 + apart_m)
+        length_m2 = _apart_m2(nodes, edges[edge, 0], nodes, edges[edge, 1])
+        first, last, step, across = _squares(grid, box, np.sqrt(length_m2) / 2 + apart_m)
         for square in range(first, last, step):
             for other in order[starts[square] : starts[square + across]]:
                 a, b = others[other, 0], others[other, 1]
-                if _gap_m2(box, _box(nodes, a, b)) <= apart_m**2 and _apart_m(nodes, a, nodes, b) <= length_m:
+                if _gap_m2(box, _box(nodes, a, b)) <= apart_m**2 and _apart_m2(nodes, a, nodes, b) <= length_m2:
                     found.append(edge)
                     found.append(other)
     return np.array(found).reshape(-1, 2)
 
 
 @njit
-def _contenders(places: Floats, sites: Floats) -> Floats:
-    """The sites that may be the nearest to one of the places."""
-    middle, radius_m, away_m = len(places) // 2, 0.0, np.empty(len(sites))
+def _contenders(places: Floats, sites: Floats, kept: Floats) -> Floats:
+    """The sites that may be the nearest to one of the places, written at the start of `kept`."""
+    middle, radius_m2, least_m2, count = len(places) // 2, 0.0, np.inf, 0
     for place in range(len(places)):
-        radius_m = max(radius_m, _apart_m(places, place, places, middle))
+        radius_m2 = max(radius_m2, _apart_m2(places, place, places, middle))
     for site in range(len(sites)):
-        away_m[site] = _apart_m(sites, site, places, middle)
-    return sites[away_m <= away_m.min() + 2 * radius_m]
+        least_m2 = min(least_m2, _apart_m2(sites, site, places, middle))
+    furthest_m2 = (np.sqrt(least_m2) + 2 * np.sqrt(radius_m2) + 1e-6) ** 2
+    for site in range(len(sites)):
+        kept[count, 0], kept[count, 1], kept[count, 2] = sites[site, 0], sites[site, 1], sites[site, 2]
+        count += _apart_m2(sites, site, places, middle) <= furthest_m2
+    return kept[:count]
 
 
 @njit(f"({_PLACES}, {_PLACES})", cache=True)
 def nearest_m(places: Floats, sites: Floats) -> Floats:
     """The straight line from each place to the nearest site. Runs of places share the work that a KD-tree repeats."""
-    least_m = np.full(len(places), np.inf)
-    for start in range(0, len(places) if len(sites) else 0, 2048):
-        some = _contenders(places[start : start + 2048], sites)
-        for first in range(start, min(start + 2048, len(places)), 64):
-            few = _contenders(places[first : first + 64], some)
-            for place in range(first, min(first + 64, len(places))):
-                for site in range(len(few)):
-                    least_m[place] = min(least_m[place], _apart_m(places, place, few, site))
+    least_m, kept = np.empty(len(places)), np.empty((3, len(sites), 3))
+    many = some = few = sites
+    for place in range(len(places)):
+        if place % 2048 == 0:
+            many = _contenders(places[place : place + 2048], sites, kept[0])
+        if place % 256 == 0:
+            some = _contenders(places[place : place + 256], many, kept[1])
+        if place % 32 == 0:
+            few = _contenders(places[place : place + 32], some, kept[2])
+        least_m2 = np.inf
+        for site in range(len(few)):
+            least_m2 = min(least_m2, _apart_m2(places, place, few, site))
+        least_m[place] = np.sqrt(least_m2)
     return least_m
 
 
@@ -205,13 +214,13 @@ def shortcuts(
     distance_m: Floats,
 ) -> None:
     """Lower `distance_m` by the walks between homes and sites on streets that pass no node: across, or on one edge."""
-    grid, starts, order = _gridded(homes, furthest_m / 4)
+    grid, starts, order = _gridded(homes, np.arange(len(homes)), furthest_m / 4)
     for site in np.flatnonzero(np.isfinite(site_access_m)):
         first, stop, step, across = _squares(grid, _box(sites, site, site), furthest_m)
         for square in range(first, stop, step):
             for home in order[starts[square] : starts[square + across]]:
                 access_m = home_access_m[home] + site_access_m[site]
-                apart_m = _apart_m(homes, home, sites, site)
+                apart_m = np.sqrt(_apart_m2(homes, home, sites, site))
                 if apart_m <= access_m < np.inf:
                     distance_m[home] = min(distance_m[home], apart_m * detour)
                 if home_segment[home] == site_segment[site]:

@@ -91,6 +91,8 @@ def test_edits_reach_every_cell_that_they_affect_and_rewrite_no_other(twins):
     for edit in (
         "DELETE FROM roads WHERE ST_DWithin(geom, ST_Point(121.02, 25.03, 4326), 0.004)",
         "INSERT INTO roads VALUES (5000, 'primary', false, 'SRID=4326;LINESTRING(121.03 25.03, 121.12 25.04)')",
+        "INSERT INTO roads VALUES (5001, 'primary', false,"
+        " 'SRID=4326;LINESTRING(121.001 25.03, 121 25.14, 121.11 25.14, 121.11 25.045)')",
         "INSERT INTO shelters VALUES (9, 5, ST_Point(121.18, 25.1, 4326))",
         "UPDATE people SET value = 2 * value WHERE ST_X(geom) > 121.11",
     ):

@@ -6,8 +6,10 @@ With no tile, it has them all.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from copy import copy
+from functools import cached_property, partial
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +45,10 @@ def _spacing_m(study: Study) -> float:
 class Roads:
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._within = cache(partial(surroundings.Surroundings, study, "roads"))
+
+    @cached_property
+    def _rows(self) -> surroundings.Surroundings:
+        return surroundings.Surroundings(self._study, "roads", _REPAIRED_M)
 
     @contextmanager
     def near(self, tile: int | None) -> Iterator[tuple[str, Callable[[], _Made]]]:
@@ -53,11 +58,9 @@ class Roads:
             yield fingerprints.ground(study), partial(whole, study)
             return
         cells = surroundings.move_to(study, tile)
-        box = cells.box(4326, furthest=180)
-        inland = box and db.value(f"SELECT ST_Covers({placing.area(study)}, {box})")
-        outside_m = 0 if inland else _OUTSIDE_M
-        digest = self._within(outside_m + _REPAIRED_M).move_to(cells)
-        yield digest, lambda: _made(surroundings.view_name("roads"), *_territory(study, cells, outside_m))
+        spread = _spread(study, cells)
+        digest, furthest_m = self._rows.move_to(spread or cells), _spacing_m(study) + (_OUTSIDE_M if spread else 0)
+        yield digest, lambda: _made(surroundings.view_name("roads"), *_territory(study, cells, furthest_m))
         surroundings.drop_views(["roads"])
 
 
@@ -65,19 +68,38 @@ def whole(study: Study) -> _Made:
     return _made(study.relation("layer_roads"), "true", None)
 
 
-def _territory(study: Study, cells: Cells, outside_m: float) -> tuple[str, Callable[[Floats], Mask]]:
+def _spread(study: Study, cells: Cells) -> Cells | None:
+    """The cells, with bounds that hold their patch where it goes on outside the study; None if it does not."""
+
+    def bounds(shape: str) -> Any:
+        query = (
+            f"SELECT ARRAY[ST_XMin(g), ST_YMin(g), ST_XMax(g), ST_YMax(g)] FROM {shape} AS g WHERE NOT ST_IsEmpty(g)"
+        )
+        return db.value(query)
+
+    spread, box, beyond = copy(cells), cells.box(4326, furthest=180), None
+    if box:
+        spread.bounds = bounds(f"ST_Difference({box}, {placing.area(study)})")
+        if spread.bounds is None:
+            return None
+        beyond = spread.box(4326, _OUTSIDE_M + _spacing_m(study), furthest=180)
+    spread.bounds = bounds(f"ST_Collect({box}, {beyond})") if beyond else None
+    return spread
+
+
+def _territory(study: Study, cells: Cells, furthest_m: float) -> tuple[str, Callable[[Floats], Mask]]:
     """A condition that the roads which matter to the tile meet, and the test for its own places."""
-    furthest_m = outside_m + _spacing_m(study)
-    box, own = cells.box(4326, 2 * furthest_m, furthest=180), tiles.holds(study, cells.tile)
-    near = "true"
-    if box is None:
+    box, own = cells.box(4326, 2 * furthest_m + _REPAIRED_M, furthest=180), tiles.holds(study, cells.tile)
+    if box:
+        near = cells.may_meet("geom", box)
+    else:
         # No index helps at the 180th meridian or the poles, but memory is still spared.
         centre = f"(SELECT h3_cell_to_geography({cells.tile}::h3index))"
-        across_m = db.value(f"SELECT max(ST_Distance(geom::geography, {centre})) FROM {cells.rows}")
-        near = f"ST_DWithin(ST_Segmentize(geom, 0.1)::geography, {centre}, {across_m + 2 * halo_m(study)}, false)"
+        radius_m = db.value(f"SELECT max(ST_Distance(geom::geography, {centre})) FROM {cells.rows}") + 2 * halo_m(study)
+        near = f"ST_DWithin(ST_Segmentize(geom, 0.1)::geography, {centre}, {radius_m}, false)"
     found = db.arrays(
         f"SELECT longitude, latitude, {own} AS own FROM {study.relation('cells')}"
-        f" WHERE {near if box is None else f'geom && {box}'}",
+        f" WHERE {f'geom && {box}' if box else near}",
         columns={"longitude": "float8", "latitude": "float8", "own": "boolean"},
     )
     centres, ours = space.from_degrees(found["longitude"], found["latitude"]), np.r_[found["own"], False]

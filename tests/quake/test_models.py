@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 from hexhaven.quake.impact import blocks, bp, curve, evaluation, rate, sampling, training
 from hexhaven.quake.impact.region import DENSITY
@@ -54,22 +54,26 @@ def test_the_papers_network_takes_plain_gradient_steps_whatever_it_is_stacked_wi
     survey = sampling.Survey.of(*steep_ground_suffers, seed=3)
     [start] = bp.train([bp.Job(survey, "random", 5)], epochs=0)
     trained, _ = bp.train([bp.Job(survey, "random", 5), bp.Job(survey, "optimised", 9)], epochs=2)
-    w = start.network.weights
+    w = {name: values.copy() for name, values in start.network.weights.items()}
     parts = survey.sample("random")[:700]
     x = (
         2 * (np.column_stack([survey.factors[name][parts] for name in start.network.inputs]) - w["least"]) / w["span"]
         - 1
     )
     y = survey.density[parts, None] / w["peak"]
-    layers = {name: torch.tensor(w[name], requires_grad=True) for name in ("hidden", "hidden_bias", "output", "bias")}
-    descent = torch.optim.SGD(layers.values(), 0.02)
     for rows in 2 * np.split(np.arange(700), 50):
-        hidden = (torch.tensor(x[rows]) @ layers["hidden"] + layers["hidden_bias"]).sigmoid()
-        descent.zero_grad()
-        ((hidden @ layers["output"] + layers["bias"] - torch.tensor(y[rows])).square().sum() / 2).backward()
-        descent.step()
-    for name, values in layers.items():
-        assert trained.network.weights[name] == pytest.approx(values.detach().numpy())
+        hidden = expit(x[rows] @ w["hidden"] + w["hidden_bias"])
+        error = hidden @ w["output"] + w["bias"] - y[rows]
+        back = error @ w["output"].T * hidden * (1 - hidden)
+        steps = {
+            "output": hidden.T @ error,
+            "bias": error.sum(),
+            "hidden": x[rows].T @ back,
+            "hidden_bias": back.sum(0),
+        }
+        w |= {name: w[name] - 0.02 * step for name, step in steps.items()}
+    for name, values in w.items():
+        assert trained.network.weights[name] == pytest.approx(values)
 
 
 def test_the_papers_network_stops_at_its_goal(country):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -33,7 +33,7 @@ class BpNetwork:
 
     def density(self, factors: Factors) -> Floats:
         output = in_batches(
-            lambda values: _layers(_scaled(values, self.weights), self.weights)[1], factors, self.inputs
+            lambda values: _output(_scaled(values, self.weights), self.weights, expit), factors, self.inputs
         )
         return np.maximum(output, 0) * self.weights["peak"]
 
@@ -78,61 +78,56 @@ def _scaled(values: Floats, scaling: dict[str, Floats]) -> Floats:
     return 2 * (np.where(np.isnan(values), scaling["typical"], values) - scaling["least"]) / scaling["span"] - 1
 
 
-def _layers(x: Floats, weights: dict[str, Floats], used: Floats | float = 1.0) -> tuple[Floats, Floats]:
-    """The hidden units and the output, for one network or a stack of them, whose `used` units are 1."""
-    hidden = expit(x @ weights["hidden"] + weights["hidden_bias"]) * used
-    return hidden, (hidden @ weights["output"] + weights["bias"])[..., 0]
-
-
-def _step(x: Floats, y: Floats, weights: dict[str, Floats], used: Floats, rate: Floats) -> None:
-    """Back-propagate half the summed squared error, in a stack of networks with a learning rate each."""
-    hidden, output = _layers(x, weights, used)
-    error = ((output - y) * rate)[..., None]
-    back = error * weights["output"].swapaxes(1, 2) * hidden * (1 - hidden)
-    weights["output"] -= hidden.swapaxes(1, 2) @ error
-    weights["bias"] -= error.sum(1, keepdims=True)
-    weights["hidden"] -= x.swapaxes(1, 2) @ back
-    weights["hidden_bias"] -= back.sum(1, keepdims=True)
+def _output(x: Any, weights: dict[str, Any], sigmoid: Any) -> Any:
+    """In NumPy or torch, for one network or a stack of them."""
+    return (sigmoid(x @ weights["hidden"] + weights["hidden_bias"]) @ weights["output"] + weights["bias"])[..., 0]
 
 
 def train(wanted: Iterable[Job], epochs: int = EPOCHS, progress: Progress = silent) -> list[Trained]:
     """Networks with as many points each. They are trained as one stack, which costs little more than one."""
+    import torch
+
     jobs = [_Drawn.of(job, progress) for job in wanted]
     inputs, units = max(len(job.inputs) for job in jobs), max(job.hidden for job in jobs)
     points = len(jobs[0].density)
     split = round(points * TRAINING_SHARE)
     x, y = np.zeros((len(jobs), points, inputs)), np.zeros((len(jobs), points))
     shapes = {"hidden": (inputs, units), "hidden_bias": (1, units), "output": (units, 1), "bias": (1, 1)}
-    weights, scalings = {name: np.zeros((len(jobs), *shape)) for name, shape in shapes.items()}, []
+    start, scalings = {name: np.zeros((len(jobs), *shape)) for name, shape in shapes.items()}, []
     for i, (names, values, density, seed, hidden) in enumerate(jobs):
         rng, n = np.random.default_rng(seed), len(names)
         scalings.append(_scaling(values[:split], density[:split]))
         x[i, :, :n], y[i] = _scaled(values, scalings[i]), density / scalings[i]["peak"]
-        weights["hidden"][i, :n, :hidden] = rng.uniform(-1, 1, (n, hidden))
-        weights["hidden_bias"][i, :, :hidden] = rng.uniform(-1, 1, hidden)
-        weights["output"][i, :hidden, 0] = rng.uniform(-1, 1, hidden) / hidden
-    used = (np.arange(units) < np.array([job.hidden for job in jobs])[:, None, None]).astype(float)
+        start["hidden"][i, :n, :hidden] = rng.uniform(-1, 1, (n, hidden))
+        start["hidden_bias"][i, :, :hidden] = rng.uniform(-1, 1, hidden)
+        start["output"][i, :hidden, 0] = rng.uniform(-1, 1, hidden) / hidden
+    weights = {name: torch.tensor(values, requires_grad=True) for name, values in start.items()}
+    used = torch.tensor(np.arange(units) < np.array([job.hidden for job in jobs])[:, None, None])
     # The error's curvature grows with the hidden units, and past about 20 a step of this many points would diverge.
     step_points = max(1, min(_STEP_POINTS, _STEP_POINTS * 20 // units))
+    all_x, all_y = torch.tensor(x), torch.tensor(y)
 
-    def squared_errors(part: slice) -> Floats:
-        return np.square(_layers(x[:, part], weights, used)[1] - y[:, part])
+    def squared_errors(part: slice) -> Any:
+        return (_output(all_x[:, part], weights, lambda z: z.sigmoid() * used) - all_y[:, part]).square()
 
-    learning, iterations = np.ones(len(jobs), bool), np.zeros(len(jobs), int)
+    learning, iterations = torch.ones(len(jobs), 1, dtype=torch.bool), np.zeros(len(jobs), int)
     for epoch in range(epochs):
         progress("training the paper's network", epoch, epochs)
-        rate = LEARNING_RATE * learning[:, None]
         for first in range(0, split, step_points):
-            part = slice(first, min(first + step_points, split))
-            _step(x[:, part], y[:, part], weights, used, rate)
-        iterations += learning
-        learning = squared_errors(slice(split)).mean(1) >= GOAL
+            loss = (squared_errors(slice(first, min(first + step_points, split))) * learning).sum() / 2
+            for weight, gradient in zip(weights.values(), torch.autograd.grad(loss, [*weights.values()]), strict=True):
+                weight.data.sub_(gradient, alpha=LEARNING_RATE)
+        iterations += learning[:, 0].numpy()
+        learning = squared_errors(slice(split)).mean(1, keepdim=True) >= GOAL
         if not learning.any():
             break
-    errors, found = squared_errors(slice(None)), []
+    errors, found = squared_errors(slice(None)).detach().numpy(), []
     for i, (names, *_, hidden) in enumerate(jobs):
         own = (len(names), hidden), (1, hidden), (hidden, 1), (1, 1)
-        layers = {name: weights[name][i, :rows, :columns] for name, (rows, columns) in zip(shapes, own, strict=True)}
+        layers = {
+            name: weights[name][i, :rows, :columns].detach().numpy()
+            for name, (rows, columns) in zip(shapes, own, strict=True)
+        }
         rmse = float(np.sqrt(errors[i, split:].mean()) * scalings[i]["peak"][0])
         network = BpNetwork(names, scalings[i] | layers)
         found.append(Trained(network, int(iterations[i]), float(errors[i, :split].mean()), rmse))

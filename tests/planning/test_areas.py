@@ -107,6 +107,23 @@ def test_edits_reach_every_cell_that_they_affect_and_rewrite_no_other(twins):
         twins.execute("DROP TABLE was")
 
 
+def test_a_tile_with_too_many_roads_is_cut_up_and_a_small_study_is_refused(twins):
+    # A small tile's margin reaches only one of these two roads.
+    far = "ST_Segmentize(ST_MakeLine(ST_Point(x, 25, 4326), ST_Point(x, 25.06, 4326)), 0.0001)"
+    sides = "(VALUES (1, 120.91), (2, 121.21)) AS side (n, x)"
+    twins.execute(f"INSERT INTO roads SELECT 5000 + n, 'primary', false, {far} FROM {sides}")
+    refresh(twins, "whole", None)
+    # The lower limit lasts as long as this connection.
+    twins.execute("DO $$\nfrom hexhaven.pl.planning import roads\nroads._MOST_VERTICES = 1500\n$$ LANGUAGE plpython3u")
+    refresh(twins, "tiled", 6)
+    assert twins.value("SELECT ground_tiles::text ~ '[0-9a-f]{32} ' FROM hexhaven._coverage WHERE study = 'tiled'")
+    assert_alike(twins, QUESTIONS)
+    twins.execute("DELETE FROM roads WHERE id = 7; SELECT hex_refresh('whole')")
+    assert twins.value("SELECT count(distance_m) FROM whole.shelter_cells") == 0
+    assert "more than 1,500 vertices" in twins.error("SELECT shelter_coverage('whole')").message_primary
+    assert twins.value("SELECT count(distance_m) FROM shelter_coverage('whole', travel => 'straight')")
+
+
 def test_tiles_meet_across_the_180th_meridian(db):
     db.execute(SOURCES.replace("121.04", "179.99").replace("121", "179.95"))
     for study, depth in ("whole", None), ("tiled", 3):

@@ -94,6 +94,13 @@ def build(
     lines: Lines, progress: Progress = quietly, owns: Callable[[Floats], Mask] | None = None
 ) -> tuple[Patch, Repairs]:
     """The network, and its repairs. `owns` says which places are the patch's; lines within 1 km matter."""
+    repaired = _repaired(lines, progress)
+    progress("Repairing streets", 1, 1)
+    return _patch(*repaired, owns or (lambda places: np.ones(len(places), bool)))
+
+
+def _repaired(lines: Lines, progress: Progress) -> tuple[Streets, Indices, list[tuple[Indices, Indices]]]:
+    """The streets, each edge's line, and the lines and the nodes of each kind of repair but the last."""
     nodes, edges, line, tips = _segments(_shortened(lines))
     progress("Repairing streets", 0, 1)
     segments, level = Segments(nodes, edges), lines.level[line]
@@ -117,7 +124,6 @@ def build(
     real = np.flatnonzero(edges[:, 0] != edges[:, 1])
     kept = real[np.unique(edges[real, 0].astype(np.int64) * len(places) + edges[real, 1], return_index=True)[1]]
     doubled = np.setdiff1d(real[real < len(parent)], kept, assume_unique=True)
-    progress("Repairing streets", 1, 1)
 
     touches = gap_m < _SAME_M
     repairs = [
@@ -125,13 +131,13 @@ def build(
         (line[own[~touches]], merged[tip[~touches]]),
         (edge_line[doubled], edges[doubled, 0]),
     ]
-    return _patch(Streets(places, edges[kept]), edge_line[kept], repairs, owns or (lambda at: np.ones(len(at), bool)))
+    return Streets(places, edges[kept]), edge_line[kept], repairs
 
 
 def _patch(
     streets: Streets, line: Indices, repairs: list[tuple[Indices, Indices]], owns: Callable[[Floats], Mask]
 ) -> tuple[Patch, Repairs]:
-    """The edges whose first node is owned. `repairs` has the lines and the nodes of each kind but the last."""
+    """The edges whose first node is owned."""
     owned = owns(streets.nodes)
     ours = owned[streets.edges[:, 0]]
     used, foreign = np.zeros((2, len(owned)), bool)

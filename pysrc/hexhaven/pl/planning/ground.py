@@ -15,7 +15,8 @@ from hexhaven.planning import Mask
 from hexhaven.planning.atlas import Atlas
 from hexhaven.planning.streets import Patch
 
-# A `tile`; the digests that its `homes` and `streets` are stored under, or None; and a `sketch` of the roads near it.
+# A `tile`; the digest that its `homes` are stored under; those of its patches of `streets`, between spaces, or None;
+# and a `sketch` of the roads near it.
 Entry = dict[str, Any]
 
 
@@ -50,7 +51,7 @@ class Ground:
 
     def _patches(self) -> list[str]:
         patches = [entry["streets"] for entry in self._entries.values()]
-        return patches if all(patches) else []
+        return " ".join(patches).split() if all(patches) else []
 
     def atlas(self) -> Atlas:
         if not self._atlas.walkable:

@@ -6,9 +6,11 @@ Whatever is stored is kept under a digest of its inputs, so a refresh makes only
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import numpy as np
 from safetensors.numpy import save
 
 from hexhaven import __version__
+from hexhaven.cells import resolution_of
 from hexhaven.errors import TooLarge
 from hexhaven.pl import db, layers, tiles
 from hexhaven.pl.planning import fingerprints, ground, homes, repairs, roads
@@ -35,7 +37,7 @@ def refresh(study: Study, every: Sequence[int | None]) -> Ground:
         DELETE FROM hexhaven._ground WHERE study = $1 AND ctid NOT IN (
             SELECT min(ctid) FROM hexhaven._ground WHERE study = $1 AND inputs IN (SELECT unnest($2)) GROUP BY inputs)
         """,
-        study.name, [entry[kind] for entry in stored for kind in ("homes", "streets")],
+        study.name, " ".join(entry[kind] or "" for entry in stored for kind in ("homes", "streets")).split(),
     )  # fmt: skip
     db.run(
         "UPDATE hexhaven._coverage SET (ground_fingerprint, ground_tiles, ground) = ($2, $3::jsonb, NULL)"
@@ -80,13 +82,26 @@ class _Preparer:
 
     def prepare(self, tile: int | None) -> Entry:
         """Store what the tile lacks."""
-        study, entry = self._study, {"tile": tile, "homes": self._homes(tile), "streets": None}
-        self._keep(self._homes(tile), lambda: (homes.make(study, tile, homes.resolution(study)), {}))
-        if self._roads:
-            # Straight lines may still be measured. For streets, the same error comes again.
-            with self._roads.near(tile) as (rows, make), suppress(TooLarge):
-                entry["streets"] = self._keep(db.digest("streets", self._common, tile, rows), make)
-        return entry
+        study = self._study
+        made = self._keep(self._homes(tile), lambda: (homes.make(study, tile, homes.resolution(study)), {}))
+        return {"tile": tile, "homes": made, "streets": self._roads and self._patches(self._roads, tile)}
+
+    def _patches(self, source: roads.Roads, tile: int | None) -> str | None:
+        """One for the tile or, if it has too many roads for that, those of the next finer tiles.
+
+        Failing that, straight lines may still be measured. Whoever asks for streets gets the same error.
+        """
+        study, patches = self._study, []
+        with source.near(tile) as (rows, make), suppress(TooLarge):
+            return self._keep(db.digest("streets", self._common, tile, rows), make)
+        if tile is None or (finer := int(resolution_of(np.array(tile))) + 1) > study.resolution:
+            return None
+        query = f"SELECT DISTINCT hexhaven._at_most(id, {finer}) AS tile FROM {tiles.rows(study, 'cells', tile)} AS c"
+        for row in db.rows(f"{query} ORDER BY 1"):
+            if (patch := self._patches(source, row["tile"])) is None:
+                return None
+            patches.append(patch)
+        return " ".join(patches)
 
     def _keep(self, inputs: str, make: Callable[[], tuple[Columns, Columns]]) -> str:
         name = self._study.name

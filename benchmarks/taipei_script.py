@@ -23,7 +23,7 @@ from scipy.spatial import KDTree
 
 from benchmarks import shelter_script, zonal_script
 from hexhaven.quake.impact import curve
-from hexhaven.quake.shaking.estimate import shaking_at
+from hexhaven.quake.shaking.estimate import Field
 from hexhaven.quake.shaking.ground_motion import GroundMotion
 from hexhaven.quake.shaking.origin import Origin
 from hexhaven.shelter.grid import Examples, Grid, adjacency_of
@@ -97,7 +97,7 @@ def _coverage(cells: GeoDataFrame, roads: GeoDataFrame, shelters: GeoDataFrame) 
 def _hit(cells: GeoDataFrame, people: pandas.Series) -> pandas.Series:
     latitude, longitude = np.transpose([h3.cell_to_latlng(cell) for cell in cells.id])
     origin = Origin(longitude=121.45, latitude=25.08, magnitude=6.6, depth_km=8)
-    mmi = shaking_at(longitude, latitude, GroundMotion(origin), {}, {}, lambda: None).mmi
+    mmi = Field(GroundMotion(origin), {}, {}).at(longitude, latitude).mmi
     return curve.default("TW").density({"population_per_km2": people, "mmi": mmi})
 
 

@@ -141,6 +141,22 @@ def test_a_refresh_assesses_again_exactly_when_an_input_changed_and_keeps_ids(to
     assert db.value(ASSESS) == totals[-1]
 
 
+@pytest.mark.parametrize("role", ["vs30", "features.vs30"])
+def test_an_assessment_follows_vs30_as_it_comes_changes_and_goes(town, role):
+    db = town()
+    totals = [db.value(ASSESS)]
+    db.execute("CREATE TABLE ground AS SELECT 200.0 AS value, geom FROM town_squares")
+    for change in (
+        f"SELECT hex_add_layer('town', '{role}', 'ground')",
+        "UPDATE ground SET value = 700",
+        f"SELECT hex_remove_layer('town', '{role}')",
+    ):
+        db.execute(f"{change}; SELECT hex_refresh('town')")
+        totals.append(db.value("SELECT hit FROM town.quake_totals"))
+    unknown, soft, hard, unknown_again = totals
+    assert soft > unknown == unknown_again > hard
+
+
 def test_only_an_edit_to_what_an_assessment_reads_has_it_redone(town):
     db = town(populated="x < 5")
     layers = {"vs30": 300, "elevation": 10, "gdp": 900, "features.adobe": 0.5}

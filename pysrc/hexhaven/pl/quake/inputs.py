@@ -1,6 +1,5 @@
 """Reading a study under one event, a tile at a time, into the arrays that the models take."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +26,8 @@ ENVIRONMENTAL = {
     "river_km": "rivers",
     "ndvi": "ndvi",
 }
+# Shaking reads the feature `vs30`, which a study with no such layer may have as one of its own.
+_ALWAYS_READ = ("population", "vs30", "features.vs30")
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Tile:
 
 def digest(study: Study, factors: Iterable[str], *parts: Any) -> str:
     """Changes when Hexhaven's version, any of `parts`, or the features that a `Reader` of these factors reads do."""
-    roles = {"population", "vs30", *(ENVIRONMENTAL.get(name, f"features.{name}") for name in _stored(factors))}
-    return hashlib.sha256(repr((__version__, features.fingerprint(study, roles), parts)).encode()).hexdigest()[:32]
+    roles = {*_ALWAYS_READ, *(ENVIRONMENTAL.get(name, f"features.{name}") for name in _stored(factors))}
+    return db.digest(__version__, features.fingerprint(study, roles), repr(parts))
 
 
 def _stored(factors: Iterable[str]) -> list[str]:

@@ -44,11 +44,6 @@ class Request:
     @property
     def fingerprint(self) -> str:
         # The districts make the grid, and give the names and the census.
-        study, event = self.study, self.event
-        districts, chosen = (
-            sources.fingerprint(study.relation("districts")),
-            (self.named, self.choice.key, self.caution),
-        )
-        return inputs.digest(
-            study, self.factors, districts, event.id, event.version, chosen, sorted(self.reports.items())
-        )
+        districts = sources.fingerprint(self.study.relation("districts"))
+        event, chosen = (self.event.id, self.event.version), (self.named, self.choice.key, self.caution)
+        return inputs.digest(self.study, self.factors, districts, event, chosen, sorted(self.reports.items()))

@@ -79,6 +79,26 @@ def test_shaking_exposure_and_samples_by_tile_are_those_of_the_whole_study(patch
     assert_same_by_tile(patchy, WORKED_OUT)
 
 
+def test_a_study_too_large_to_hold_teaches_through_a_sample(town):
+    db = town(resolution=9)
+    db.execute("SELECT quake_add_report('town', 'quake', code, 5000 - 900 * x, true) FROM town_squares")
+
+    def estimates():
+        version = db.value("SELECT quake_train('town', 'quake', 'curve')")
+        return db.column(f"SELECT estimate FROM quake_errors('town', 'quake', 'town:{version}')")
+
+    whole, limits = estimates(), "DO $$import hexhaven.pl.quake.lessons as l; {}$$ LANGUAGE plpython3u"
+    db.execute(limits.format("GD['was'] = dict(vars(l)); l._MOST_CELLS = l._SAMPLED_PARTS = 1000"))
+    try:
+        with db.rolled_back():
+            db.execute("SET LOCAL hexhaven.tile_depth = 2")
+            sampled = estimates()
+    finally:
+        db.execute(limits.format("vars(l).update(GD.pop('was'))"))
+    assert sampled != pytest.approx(whole, rel=1e-6)
+    assert sampled == pytest.approx(whole, rel=0.05)
+
+
 def test_a_sample_keeps_each_districts_people_and_nearly_its_estimate_however_it_is_cut(country):
     fine = country(side=100)
     region = replace(fine, districts=10, district=fine.district // 1000)

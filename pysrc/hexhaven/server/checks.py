@@ -26,8 +26,8 @@ def _missing(kind: str, names: list[str], cure: str) -> Finding:
 
 def of_embedded_server() -> Iterator[Finding]:
     cluster = embedded.default_cluster()
-    postgres = system.Postgres(cluster.major) if cluster.major else system.newest()
-    if postgres is None or not postgres.program("postgres").exists():
+    postgres = system.installed(cluster.major)
+    if postgres is None:
         yield Finding("PROBLEM", "PostgreSQL is not installed", _SET_UP)
         return
     yield _missing(f"extensions for PostgreSQL {postgres.major}", postgres.missing_extensions(), _SET_UP)

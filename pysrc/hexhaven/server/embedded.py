@@ -44,7 +44,7 @@ def start(cluster: Cluster, port: int | None = None) -> str:
     """Install, create, start and upgrade whatever is missing, and return the connection URL."""
     postgres = system.ready(cluster.major)
     build = files.for_embedded_server()
-    digest = files.install(build, files.private_extension_folder(build, postgres))
+    digest = files.install_privately(build, postgres)
     cluster.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with files.locked(cluster.home):
         if cluster.major is None:

@@ -59,5 +59,5 @@ def _files_for(connection: psycopg.Connection) -> str:
     embedded = files.for_embedded_server()
     [(private_folder,)] = connection.execute("SELECT current_setting('extension_destdir', true)")
     if private_folder == str(embedded.folder):
-        return files.install(embedded, files.private_extension_folder(embedded, system.Postgres(major)))
+        return files.install_privately(embedded, system.Postgres(major))
     return install_files(major)

@@ -73,11 +73,6 @@ def for_system_server() -> Build:
     return Build(SHARED_PREFIX / "builds" / "system", SHARED_PREFIX / "venv")
 
 
-def private_extension_folder(build: Build, postgres: Postgres) -> Path:
-    """Where a server looks first when its `extension_destdir` is the build's folder."""
-    return build.folder / postgres.extension_folder.relative_to("/")
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other Hexhaven processes out of a folder."""
@@ -112,6 +107,11 @@ def install(build: Build, extension_folder: Path) -> str:
         return digest
     finally:
         os.umask(umask)
+
+
+def install_privately(build: Build, postgres: Postgres) -> str:
+    """`install`, where a server looks first when its `extension_destdir` is the build's folder."""
+    return install(build, build.folder / postgres.extension_folder.relative_to("/"))
 
 
 def is_current(build: Build, extension_folder: Path) -> bool:

@@ -51,8 +51,10 @@ class Postgres:
         return [name for name in EXTENSIONS if not (self.extension_folder / f"{name}.control").exists()]
 
 
-def newest() -> Postgres | None:
-    majors = [int(path.parts[4]) for path in Path("/usr/lib/postgresql").glob("[1-9][0-9]/bin/postgres")]
+def installed(major: int | None) -> Postgres | None:
+    """This major version, or else the newest, if the machine has it."""
+    servers = Path("/usr/lib/postgresql").glob(f"{major or '[1-9][0-9]'}/bin/postgres")
+    majors = [int(path.parts[4]) for path in servers]
     return Postgres(max(majors)) if majors else None
 
 
@@ -60,7 +62,7 @@ def install_packages(major: int | None = None) -> Postgres:
     """Install whatever Debian packages this major version, or else the newest, still lacks."""
     script = resources.folder("pgext") / "system-packages.sh"
     failed = subprocess.run(["bash", script, *([str(major)] if major else [])], check=False).returncode
-    postgres = Postgres(major) if major else newest()
+    postgres = installed(major)
     if failed or postgres is None:
         raise NotReady(
             "could not install PostgreSQL and its extensions",
@@ -71,5 +73,5 @@ def install_packages(major: int | None = None) -> Postgres:
 
 def ready(major: int | None = None) -> Postgres:
     """A PostgreSQL with every extension that Hexhaven needs, installed first if need be."""
-    postgres = Postgres(major) if major else newest()
+    postgres = installed(major)
     return install_packages(major) if postgres is None or postgres.missing_extensions() else postgres

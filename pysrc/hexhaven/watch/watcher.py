@@ -62,7 +62,7 @@ class Watcher:
     studies: list[str]  # none means every real study that the role may change
     least_mmi: float
     country: str | None
-    _refused: Counter[str] = field(default_factory=Counter)
+    refused: Counter[str] = field(default_factory=Counter)  # failed tries, by map
 
     def poll(self, session: Session) -> int:
         """Deal with every message in the feed, and return how many things went wrong. Each is tried again next time."""
@@ -203,12 +203,12 @@ class _Look:
         if fresh:
             self.revise(event, detail.origin)
         grid = detail.map_urls.get("grid.xml")
-        if grid and grid != state.map_url and (fresh or not state.map_url) and self.watcher._refused[grid] < _MAP_TRIES:
+        if grid and grid != state.map_url and (fresh or not state.map_url) and self.watcher.refused[grid] < _MAP_TRIES:
             files: dict[str, Any] = {"grid": feed.get(grid, untrusted.MOST_BYTES)}
             if link := detail.map_urls.get("uncertainty.xml"):
                 with self.attempt(f"{event.name} goes without its map's uncertainty"):
                     files["uncertainty"] = feed.get(link, untrusted.MOST_BYTES)
-            self.watcher._refused[grid] += 1
+            self.watcher.refused[grid] += 1
             with self.connection.transaction():
                 call(self.connection, "quake_add_shakemap", event=event.name, **files, revise=True)
                 stored = self.tracked("e.name = %s", event.name)
@@ -216,7 +216,7 @@ class _Look:
                     raise HexhavenError(f"{grid} is the map of a scenario, or of another earthquake")
                 state.map_url = grid
                 self.save(event)
-            del self.watcher._refused[grid]
+            del self.watcher.refused[grid]
         if fresh:
             state.detailed = state.updated
             self.save(event)

@@ -12,8 +12,7 @@ from hexhaven.pl import db
 from hexhaven.pl.events import Event
 from hexhaven.pl.quake import relations
 from hexhaven.pl.quake.computing import Results
-from hexhaven.pl.quake.spool import Arrays
-from hexhaven.pl.shaking import BLOCK_DEPTH
+from hexhaven.pl.shaking import BLOCK_DEPTH, Columns
 from hexhaven.pl.studies import Study
 from hexhaven.quake.impact.region import Floats
 from hexhaven.quake.impact.spreading import spread
@@ -45,7 +44,7 @@ def store(study: Study, event: Event, results: Results) -> None:
     db.run(f"ANALYZE {study.relation('cell_hits')} (event_id, block)")
 
 
-def _columns(tile: Arrays, counts: Iterable[Floats]) -> Arrays:
+def _columns(tile: Columns, counts: Iterable[Floats]) -> Columns:
     """Those of `cell_hits`, from the count and range of each of the tile's parts."""
     hit, low, high = (np.bincount(tile["cell"], values).astype(float) for values in counts)
     figures = {"hit": hit, "hit_low": low, "hit_high": high}
@@ -64,9 +63,7 @@ def _coarsened(
     return coarse, hit / area_km2, area_km2
 
 
-def _insert(
-    table: str, keys: dict[str, Any], cells: NDArray[np.int64], columns: dict[str, NDArray[Any]], vacant: float
-) -> None:
+def _insert(table: str, keys: dict[str, Any], cells: NDArray[np.int64], columns: Columns, vacant: float) -> None:
     """Blocks and slots are those of hexhaven._block and hexhaven._slot."""
     last_digit = 3 * (FINEST - resolution_of(cells))
     blocks, block = np.unique(cells | 63 << last_digit, return_inverse=True)

@@ -10,7 +10,8 @@ from hexhaven.pl import db
 from hexhaven.pl.quake.inputs import Reader, Tile
 from hexhaven.pl.quake.reports import HIT
 from hexhaven.pl.quake.request import Request
-from hexhaven.pl.quake.spool import Arrays, Spool
+from hexhaven.pl.quake.spool import Spool
+from hexhaven.pl.shaking import Columns
 from hexhaven.quake.impact.bp import BpNetwork
 from hexhaven.quake.impact.region import Floats, Region, Summary
 from hexhaven.quake.impact.spreading import parts_of
@@ -70,7 +71,7 @@ def computed(request: Request) -> Iterator[Results]:
     parts.close()
 
 
-def _cells(tile: Tile) -> Arrays:
+def _cells(tile: Tile) -> Columns:
     people, counted = (np.bincount(tile.cell, values) for values in (tile.region.population, tile.counted))
     return {
         "id": tile.cells,
@@ -81,13 +82,13 @@ def _cells(tile: Tile) -> Arrays:
     }
 
 
-def _packed(region: Region, names: list[str]) -> Arrays:
+def _packed(region: Region, names: list[str]) -> Columns:
     """What a model reads of a region."""
     factors = {str(number): region.factors[name] for number, name in enumerate(names)}
     return {"district": region.district, "population": region.population, "area_km2": region.area_km2, **factors}
 
 
-def _unpacked(arrays: Arrays, names: list[str], summary: Summary) -> Region:
+def _unpacked(arrays: Columns, names: list[str], summary: Summary) -> Region:
     factors, nowhere = {name: arrays[str(number)] for number, name in enumerate(names)}, np.empty(0)
     sizes = arrays["population"], arrays["area_km2"]
     return Region(len(summary.people), arrays["district"], *sizes, nowhere, nowhere, factors, summary)

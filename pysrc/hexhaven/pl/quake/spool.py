@@ -1,14 +1,11 @@
 """Arrays that are needed again later in a call, held in bounded memory."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from hexhaven.pl import db
-
-Arrays = dict[str, NDArray[Any]]
+from hexhaven.pl.shaking import Columns
 
 _IN_MEMORY = 9  # tiles, or about a million cells
 
@@ -18,9 +15,9 @@ class Spool:
 
     def __init__(self, name: str) -> None:
         self._table, self._spilled = f"pg_temp.hexhaven_{name}", 0
-        self._held: list[Arrays] = []
+        self._held: list[Columns] = []
 
-    def append(self, arrays: Arrays) -> None:
+    def append(self, arrays: Columns) -> None:
         if len(self._held) < _IN_MEMORY:
             self._held.append(arrays)
             return
@@ -30,7 +27,7 @@ class Spool:
         db.run(f"INSERT INTO {self._table} VALUES ($1, $2)", self._spilled, safetensors.numpy.save(arrays))
         self._spilled += 1
 
-    def __iter__(self) -> Iterator[Arrays]:
+    def __iter__(self) -> Iterator[Columns]:
         yield from self._held
         for number in range(self._spilled):
             yield safetensors.numpy.load(db.value(f"SELECT content FROM {self._table} WHERE number = $1", number))

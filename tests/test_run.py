@@ -31,6 +31,24 @@ def test_demo_is_labelled_answers_as_the_readme_says_and_is_not_redone(cli, own_
     assert (own_db.rows(scores), own_db.row(VERSIONS)) == before
     assert own_db.value("SELECT hex_refresh('synthetic_city')") == []
 
+    own_db.execute(
+        """
+        SELECT quake_add_report('synthetic_city', 'synthetic_quake', '001', 5, final => true, outcome => 'deaths');
+        SELECT quake_assess('synthetic_city', 'synthetic_quake', outcome => 'deaths');
+        SELECT shelter_plan('synthetic_city', 2, save_as => 'old');
+        DELETE FROM synthetic_city.source_roads WHERE source_row % 2 = 0;
+        SELECT shelter_train('synthetic_city', 'logistic')
+        """
+    )
+    printed = cli("demo", "--no-report", db=own_db.url, cwd=tmp_path).stdout
+    assert printed.count("Earthquake synthetic_quake") == 1
+    assert "Plan old (out of date): 2 new sites" in printed
+
+
+def test_a_folder_for_a_study_file_and_a_pdf_for_a_report_are_refused(cli, own_db, city_file, tmp_path):
+    assert f'such as "{city_file}"' in cli("run", city_file.parent, db=own_db.url, status=1).stderr
+    assert "HTML, not PDF" in cli("run", city_file, "-o", tmp_path / "r.pdf", db=own_db.url, status=1).stderr
+
 
 def test_a_mistake_in_the_study_file_is_named_before_any_work(cli, own_db, city_file):
     mistyped = city_file.with_name("mistyped.toml")

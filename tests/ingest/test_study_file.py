@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from hexhaven.ingest import draft, study_file
@@ -88,3 +90,12 @@ def test_init_never_overwrites(folder, refusal):
     folder.text("study.toml", "mine")
     assert "already exists" in refusal(draft.write, folder.path)
     assert (folder.path / "study.toml").read_text() == "mine"
+
+
+def test_a_draft_says_how_to_name_districts_and_to_join_a_census_to_them(tmp_path):
+    ward = {"type": "Feature", "properties": {"WARD_NO": 1}, "geometry": {"type": "Point", "coordinates": [1, 2]}}
+    (tmp_path / "wards.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [ward]}))
+    (tmp_path / "census.csv").write_text("Ward,Residents\n1,500\n")
+    census, wards = draft.write(tmp_path)[1]
+    assert 'with "district"' in census
+    assert 'with "id" and "name"' in wards

@@ -33,7 +33,10 @@ def lines(connection: psycopg.Connection, study_file: StudyFile, outcome: Outcom
     yield "\nShelters"
     yield from map(_paragraph, _shelters(read, outcome))
     for event in study_file.events:
-        [total] = read("SELECT summary, basis, scenario FROM {study}.quake_totals WHERE event = {event}", event=event)
+        [total] = read(
+            "SELECT summary, basis, scenario FROM {study}.quake_totals WHERE event = {event} AND outcome = 'hit'",
+            event=event,
+        )
         yield f"\nEarthquake {event}{' (a scenario)' if total.scenario else ''}"
         yield _paragraph(total.summary)
         yield _paragraph(f"Basis: {total.basis}.")
@@ -65,7 +68,8 @@ def _shelters(read: Reader, outcome: Outcome) -> Iterator[str]:
         )
     for plan in found.plans:
         yield (
-            f"Plan {plan.plan}: {plan.sites:,} new sites reach {plan.people_gained:,.0f} more people,"
+            f"Plan {plan.plan}{f' ({plan.label})' if plan.label else ''}:"
+            f" {plan.sites:,} new sites reach {plan.people_gained:,.0f} more people,"
             f" taking coverage from {share(plan.coverage_before)} to {share(plan.coverage_after)}."
         )
 

@@ -9,6 +9,9 @@ from hexhaven.ingest.dataset import DEGREES, GRID, WKT, Dataset, bare_name, find
 from hexhaven.ingest.source import Source
 from hexhaven.roles import NAME_BYTES
 
+BY_COORDINATES = 'Name them with "x" and "y".'
+BY_DISTRICT = ' For a table by district, name its code or name column with "district".'
+
 _RESERVED = {"source_row", "geom", "tableoid", "xmin", "xmax", "cmin", "cmax", "ctid"}
 
 
@@ -72,11 +75,10 @@ class Columns:
         if found := self._usual(WKT):
             self.wkt = found[0]
             return
-        by_district = ' For a table by district, name its code or name column with "district".'
         raise InvalidArgument(
             f"{label} has no geometry, and no coordinate columns with the usual names",
             detail=self._listed(),
-            hint='Name them with "x" and "y".' + (by_district if "value" in self.found else ""),
+            hint=BY_COORDINATES + (BY_DISTRICT if "value" in self.found else ""),
         )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hexhaven.errors import AlreadyExists, HexhavenError, NotFound
 from hexhaven.ingest import files, records
+from hexhaven.ingest.columns import BY_COORDINATES, BY_DISTRICT
 from hexhaven.ingest.dataset import bare_name
 from hexhaven.ingest.source import Source
 
@@ -73,6 +74,11 @@ def write(folder: Path) -> tuple[Path, list[str]]:
             unused.append(file)
     tables = _settled(_mosaics(tables, folder))
     todo = [f"[{table.role}] {table.keys['file']}: {table.doubt}" for table in tables if table.doubt]
+    todo += [
+        f'[districts] {table.keys["file"]}: name its columns with "id" and "name", or districts get row numbers.'
+        for table in tables
+        if table.role == "districts" and table.columns and not table.keys.keys() & {"id", "name"}
+    ]
     todo += [f"[{role}] is required, and no file looks like it." for role in _REQUIRED if role not in _roles(tables)]
     name = re.sub(r"\W+", "_", folder.resolve().name.casefold()).strip("_").removeprefix("pg_")[:20] or "study"
     lines = ["# A draft: check each table. docs/study-file.md describes every key.", f"name = {_quoted(name)}"]
@@ -116,6 +122,8 @@ def _examine(role: str, folder: Path, file: str) -> _Table:
                 break
     except HexhavenError as error:
         table.doubt = " ".join(filter(None, (f"{error.message}.", error.detail, error.hint)))
+        if role in ("population", "gdp") and error.hint == BY_COORDINATES:
+            table.doubt += BY_DISTRICT
     return table
 
 

@@ -87,6 +87,11 @@ def read(path: Path | str, download: bool = False) -> StudyFile:
     With `download`, URLs are fetched even if there is a copy.
     """
     path = Path(path)
+    if path.is_dir():
+        raise InvalidArgument(
+            f'"{path}" is a folder, not a study file',
+            hint=f'Name the file, such as "{path / "study.toml"}". hexhaven init DIR drafts one.',
+        )
     if not path.is_file():
         raise NotFound(f'study file "{path}" does not exist', hint="hexhaven init DIR drafts one.")
     text = "".join(files.text(path, None, hint="Save it as UTF-8."))

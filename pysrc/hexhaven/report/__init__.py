@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 
 from hexhaven import __version__, output
-from hexhaven.errors import AlreadyExists
+from hexhaven.errors import AlreadyExists, InvalidArgument
 from hexhaven.report import findings
 from hexhaven.report.reader import Reader
 
@@ -22,6 +22,8 @@ def default_path(study: str) -> Path:
 
 def check_target(path: Path) -> str | None:
     """Refuse a path that cannot take a report. Gives the state that the report already there was drawn from."""
+    if path.suffix.lower() == ".pdf":
+        raise InvalidArgument("the report is HTML, not PDF", hint="End its name in .html, and print it from a browser.")
     output.require_folder(path)
     if not path.exists():
         return None

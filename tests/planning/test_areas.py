@@ -107,6 +107,43 @@ def test_edits_reach_every_cell_that_they_affect_and_rewrite_no_other(twins):
         twins.execute("DROP TABLE was")
 
 
+def test_a_way_round_that_strays_far_outside_the_study_is_walked_by_neither(twins):
+    way = "LINESTRING(121.001 25.03, 121 {0}, 121.11 {0}, 121.11 25.045)"
+    twins.execute("INSERT INTO shelters VALUES (9, 5, ST_Point(121.001, 25.03, 4326))")
+    for north, walked in (25.15, True), (25.2, False):
+        twins.execute("DELETE FROM roads WHERE id > 1000")
+        twins.execute("INSERT INTO roads VALUES (5000, 'primary', false, %s)", ["SRID=4326;" + way.format(north)])
+        refresh(twins, "whole", None)
+        refresh(twins, "tiled", 3)
+        assert_alike(twins, QUESTIONS)
+        assert twins.value("SELECT max(distance_m) > 30000 FROM whole.shelter_cells") is walked
+
+
+def test_a_refresh_puts_back_what_was_removed_or_edited(twins):
+    refresh(twins, "tiled", 3)
+    for edit in (
+        "DELETE FROM tiled.shelter_cells WHERE district_id = '1'",
+        "UPDATE tiled.shelter_cells SET distance_m = 1 WHERE district_id = '2'",
+        "DROP TABLE tiled.shelter_districts CASCADE",
+        "SELECT hex_remove_layer('tiled', 'roads'); SELECT hex_add_layer('tiled', 'roads', 'roads'::regclass)",
+    ):
+        twins.execute(edit)
+        assert twins.value("SELECT stale FROM hexhaven.staleness WHERE study = 'tiled' AND result = 'coverage'")
+        refresh(twins, "tiled", 3)
+        assert_alike(twins, QUESTIONS)
+
+
+def test_a_shelter_that_moves_beside_its_site_is_counted_where_it_now_stands(twins):
+    twins.execute("INSERT INTO sites VALUES ('61', 5, ST_Point(121.04, 25.03, 4326))")
+    counted = "SELECT array_agg(shelters ORDER BY id) FROM whole.shelter_districts"
+    twins.execute("DELETE FROM shelters; INSERT INTO shelters VALUES (1, 5, ST_Point(121.0399, 25.03, 4326))")
+    refresh(twins, "whole", None)
+    assert twins.value(counted) == [1, 0, 0]
+    twins.execute("UPDATE shelters SET geom = ST_Translate(geom, 0.0002, 0)")
+    refresh(twins, "whole", None)
+    assert twins.value(counted) == [0, 1, 0]
+
+
 def test_a_tile_with_too_many_roads_is_cut_up_and_a_small_study_is_refused(twins):
     # A small tile's margin reaches only one of these two roads.
     far = "ST_Segmentize(ST_MakeLine(ST_Point(x, 25, 4326), ST_Point(x, 25.06, 4326)), 0.0001)"

@@ -4,6 +4,7 @@ from hashlib import md5
 from typing import Any
 
 from hexhaven.pl import db, features
+from hexhaven.pl.layers import sources
 from hexhaven.pl.studies import Study
 
 _PLANNED_ON = {
@@ -20,9 +21,9 @@ def _of_rows(query: str, *parameters: object) -> str:
     return str(db.value(f"SELECT count(*) || ' ' || {total} FROM ({query}) AS r", *parameters))
 
 
-def _of_sources(study: Study, *roles: str) -> str:
-    query = "SELECT role, source, fingerprint FROM hexhaven.layers WHERE study = $1 AND role = ANY ($2)"
-    return _of_rows(query, study.name, list(roles))
+def _of_sources(study: Study, role: str) -> str:
+    """A layer that is removed and added again counts as changed: its listed repairs went with it."""
+    return _of_rows("SELECT id, fingerprint FROM hexhaven.layers WHERE study = $1 AND role = $2", study.name, role)
 
 
 def _joined(*parts: object) -> str:
@@ -33,17 +34,19 @@ def grid(study: Study) -> str:
     return _of_rows(f"SELECT id, district_id, md5(ST_AsBinary(geom)) FROM {study.relation('districts')}")
 
 
-def _of_shelters(study: Study) -> str:
-    return _of_rows(f"SELECT capacity, area_m2, usable, site_geom FROM {study.relation('shelters')}")
-
-
 def ground(study: Study) -> str:
     return _joined(grid(study), _of_sources(study, "roads"))
 
 
 def coverage(study: Study) -> str:
-    names = f"SELECT district_id, name FROM {study.relation('districts')}"
-    return _joined(ground(study), features.fingerprint(study, ["population"]), _of_shelters(study), _of_rows(names))
+    names = _of_rows(f"SELECT district_id, name FROM {study.relation('districts')}")
+    shelters = _of_rows(f"SELECT capacity, usable, site_geom, cell, district_id FROM {study.relation('shelters')}")
+    return _joined(ground(study), features.fingerprint(study, ["population"]), shelters, names)
+
+
+def maps(study: Study) -> str:
+    """Changes when anyone writes to them."""
+    return " ".join(sources.fingerprint(study.relation(name)) for name in ("shelter_cells", "shelter_districts"))
 
 
 def scorings(study: Study) -> tuple[str | None, dict[str, Any]]:
@@ -66,7 +69,8 @@ def _for_plans(study: Study, event: str | None) -> tuple[str, str, str | None]:
     if event is not None and study.has("quake_districts"):
         columns = "district_id, mmi, hit, hit_low, hit_high"
         estimate = _of_rows(f"SELECT {columns} FROM {study.relation('quake_districts')} WHERE event = $1", event)
-    return grid(study), _joined(features.fingerprint(study), _of_shelters(study)), estimate
+    shelters = _of_rows(f"SELECT capacity, area_m2, usable, site_geom FROM {study.relation('shelters')}")
+    return grid(study), _joined(features.fingerprint(study), shelters), estimate
 
 
 def plan_in_part(study: Study, event: str | None) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hexhaven.pl.planning.coverage import Coverage
 
 _MEASURED = ("population", "distance_m", "people_within", "people_beyond", "coverage")
+_BASIS = "coverage_fingerprint, score_fingerprint, map_rows"
 
 # What a tile's `figures` and `scores` rest on, each with its tally by district.
 _Tile = dict[str, dict[str, Any]]
@@ -35,34 +36,37 @@ def set_reach(study: Study, radius_m: float, travel: str | None) -> None:
 
 
 def stale(study: Study) -> bool:
-    """Whether the maps are behind the stored features, shelters or scores."""
-    query = "SELECT 1 FROM hexhaven._coverage WHERE study = $1 AND coverage_fingerprint = $2 AND score_fingerprint = $3"
-    return not db.row(query, study.name, fingerprints.coverage(study), fingerprints.scores(study))
+    """Whether the maps are behind the stored features, shelters or scores, or have been edited."""
+    query = f"SELECT 1 FROM hexhaven._coverage WHERE study = $1 AND ({_BASIS}) = ($2, $3, $4)"
+    return not db.row(query, study.name, *_basis(study))
+
+
+def _basis(study: Study) -> tuple[str, str, str]:
+    return fingerprints.coverage(study), fingerprints.scores(study), fingerprints.maps(study)
 
 
 def refresh(study: Study) -> bool:
     db.run("INSERT INTO hexhaven._coverage (study) VALUES ($1) ON CONFLICT DO NOTHING", study.name)
-    query = "SELECT radius_m, travel, coverage_fingerprint, score_fingerprint FROM hexhaven._coverage WHERE study = $1"
-    [was], now = db.rows(query, study.name), (fingerprints.coverage(study), fingerprints.scores(study))
+    [was] = db.rows(f"SELECT radius_m, travel, {_BASIS} FROM hexhaven._coverage WHERE study = $1", study.name)
     with relations.defined(study):
-        if empty := db.row(f"SELECT FROM {study.relation('shelter_cells')} LIMIT 1") is None:
-            db.run("UPDATE hexhaven._coverage SET map_tiles = NULL WHERE study = $1", study.name)
-        if changed := empty or now != (was["coverage_fingerprint"], was["score_fingerprint"]):
+        coverage, scores, rows = _basis(study)
+        measure, edited = coverage != was["coverage_fingerprint"], rows != was["map_rows"]
+        if changed := measure or edited or scores != was["score_fingerprint"]:
             travel = (was["travel"] or "streets") if study.has("layer_roads") else "straight"
-            _update(study, Situation(was["radius_m"], travel), now[0] != was["coverage_fingerprint"])
-            query = "UPDATE hexhaven._coverage SET coverage_fingerprint = $2, score_fingerprint = $3 WHERE study = $1"
-            db.run(query, study.name, *now)
+            _update(study, Situation(was["radius_m"], travel), measure, edited)
+            query = f"UPDATE hexhaven._coverage SET ({_BASIS}) = ($2, $3, $4) WHERE study = $1"
+            db.run(query, study.name, coverage, scores, fingerprints.maps(study))
     return saved.mark_stale(study) or changed
 
 
-def _update(study: Study, situation: Situation, measure: bool) -> None:
+def _update(study: Study, situation: Situation, measure: bool, edited: bool) -> None:
     districts = parts.districts(study)
     every: list[int | None] = [*tiles.of(study)] or [None]
     layout = db.digest(fingerprints.grid(study), every)
     stored = db.from_json(db.value("SELECT map_tiles FROM hexhaven._coverage WHERE study = $1", study.name)) or {}
-    if new := layout not in stored:
+    if new := edited or layout not in stored:
         db.run(f"DELETE FROM {study.relation('shelter_cells')}; DELETE FROM {study.relation('shelter_districts')}")
-    states: list[_Tile] = stored.get(layout) or [{"figures": {}, "scores": {}} for _ in every]
+    states: list[_Tile] = [{"figures": {}, "scores": {}} for _ in every] if new else stored[layout]
     figures = _Figures(study, situation, every, districts) if measure or new else None
     basis, scored = fingerprints.scorings(study)
     for done, (tile, state) in enumerate(zip(every, states, strict=True)):

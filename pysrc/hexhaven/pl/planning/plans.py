@@ -207,12 +207,12 @@ def _eligible(study: Study, situation: Situation, siting: Siting, aim: Aim, dema
 
 
 def _say(summary: dict[str, Any]) -> None:
-    options, people = summary["options"], summary["people"] or 1
+    options, people, beyond = summary["options"], summary["people"] or 1, round(summary["people_unreachable"])
     db.notice(
         f"{summary['sites']:,} new sites serve {summary['people_gained']:,.0f} more people: coverage goes from"
         f" {summary['served_before'] / people:.1%} to {summary['served_after'] / people:.1%}",
         detail=f"That is within {summary['gap']:.2%} of the best."
-        f" No shelter or candidate reaches {summary['people_unreachable']:,.0f} people.",
+        + (f" {beyond:,} people are beyond every shelter and candidate." if beyond else ""),
     )
     if summary["shortfall"]:
         db.warning(f"the plan falls short of its goals by {summary['shortfall']:,.0f} people")

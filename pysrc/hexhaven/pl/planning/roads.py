@@ -1,7 +1,7 @@
 """From a study's roads to each tile's patch of streets.
 
 A patch has the streets that are nearer to its tile's cells than to any other's, as far out as shelters are kept.
-With no tile, it has them all.
+With no tile, it has all that the tiles would have between them.
 """
 
 from collections.abc import Callable, Iterator
@@ -65,7 +65,8 @@ class Roads:
 
 
 def whole(study: Study) -> _Made:
-    return _made(study.relation("layer_roads"), "true", None)
+    territory = _territory(study, Cells.of(study.name, None), _spacing_m(study) + _OUTSIDE_M)
+    return _made(study.relation("layer_roads"), *territory)
 
 
 def _spread(study: Study, cells: Cells) -> Cells | None:
@@ -92,6 +93,8 @@ def _territory(study: Study, cells: Cells, furthest_m: float) -> tuple[str, Call
     box, own = cells.box(4326, 2 * furthest_m + _REPAIRED_M, furthest=180), tiles.holds(study, cells.tile)
     if box:
         near = cells.may_meet("geom", box)
+    elif cells.tile is None:
+        near = "true"
     else:
         # No index helps at the 180th meridian or the poles, but memory is still spared.
         centre = f"(SELECT h3_cell_to_geography({cells.tile}::h3index))"
@@ -107,7 +110,7 @@ def _territory(study: Study, cells: Cells, furthest_m: float) -> tuple[str, Call
     return near, lambda places: ours[tree.query(places, distance_upper_bound=furthest_m)[1]]
 
 
-def _made(relation: str, near: str, owns: Callable[[Floats], Mask] | None) -> _Made:
+def _made(relation: str, near: str, owns: Callable[[Floats], Mask]) -> _Made:
     roads = _read(relation, near)
     points, starts, road, _ = wkb.parse(row["wkb"] for row in roads)
     level = np.array([row["level"] for row in roads], int)[road]

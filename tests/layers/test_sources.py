@@ -20,6 +20,7 @@ def houses(town):
         (f"ST_Transform({HERE}, 3826) AS shape", {}),
         (f"ST_Force3D({HERE})::geometry(PointZ, 4326) AS geom", {}),
         (f"{HERE}::geography AS geog", {}),
+        (f"{HERE}::geography(Point, 4326) AS geog", {}),
         (f"ST_SetSRID(ST_Transform({HERE}, 3857), 0) AS geom", {"crs": "epsg:3857"}),
         (f"ST_Point(0, 1, 4326) AS other, {HERE} AS geom", {"geom": "GEOM"}),
         ('121.52 AS "Lon", 25.02 AS "Lat"', {}),

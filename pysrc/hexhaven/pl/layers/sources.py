@@ -107,7 +107,8 @@ class Source:
         srid = self._srid()
         if self.shape == "coordinates":
             return f"ST_Point({self.place[0].number()}, {self.place[1].number()}, {srid or 4326})"
-        place = f"{self.place[0]}::geometry" if self.place[0].type == "geography" else str(self.place[0])
+        geography = self.place[0].type.startswith("geography")
+        place = f"{self.place[0]}::geometry" if geography else str(self.place[0])
         return f"ST_SetSRID({place}, {srid})" if srid else place
 
     @cached_property

@@ -5,6 +5,13 @@ CREATE OR REPLACE FUNCTION hexhaven._reaches(coverage geometry, longitude float8
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (ST_Intersects(coverage, ST_Point(longitude, latitude, 4326)) OR ST_Intersects(coverage, outline)) IS TRUE;
 
+-- Whether a stored figure is out of date. A sum's last digits depend on the order of its rows, which a restore or an
+-- upgrade can change, and plans and models must not go stale for that.
+CREATE OR REPLACE FUNCTION hexhaven._differs(stored float8, fresh float8)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN stored IS DISTINCT FROM fresh
+    AND (abs(stored - fresh) < 1e-10 * greatest(abs(stored), 1e-300)) IS NOT TRUE;
+
 CREATE OR REPLACE FUNCTION hexhaven._people_figures(study text)
 RETURNS SETOF hexhaven._figures LANGUAGE plpython3u STABLE AS $$
     from hexhaven.pl.features import population

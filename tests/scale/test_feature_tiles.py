@@ -162,3 +162,15 @@ def test_a_refresh_beside_jobs_waits_for_the_tile_that_one_has_and_uses_it(own_d
         job.execute("COMMIT")
         assert calls.result() == tiles - 1
     assert_live(own_db)
+
+
+def test_features_that_differ_only_by_rounding_are_kept(db):
+    make_study(db, only="roads")
+    db.execute("SELECT hex_add_layer('s', 'population', 'areas'), hex_refresh('s')")
+    fingerprint = "SELECT fingerprint FROM hexhaven._features"
+    before = db.value(fingerprint)
+    db.execute("UPDATE areas SET value = value * (1 + 1e-14); SELECT hex_refresh('s')")
+    assert db.value(fingerprint) == before
+    db.execute("UPDATE areas SET value = value * (1 + 1e-5); SELECT hex_refresh('s')")
+    assert_live(db)
+    assert db.value(fingerprint) != before

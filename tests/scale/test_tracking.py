@@ -102,3 +102,21 @@ def test_shared_stretches_are_the_same_when_their_search_spills_to_disk(own_db):
     )
     assert own_db.rows(FINDINGS) == held
     assert sum(row[4] == "overlaps" for row in held) > 40
+
+
+@pytest.mark.parametrize("depth", ["", "2"])
+@pytest.mark.parametrize("then", ["DELETE FROM roads", "UPDATE roads SET geom = ST_Translate(geom, 0.3, 0)"])
+def test_a_row_that_comes_and_goes_between_two_checks_leaves_no_trace(db, depth, then):
+    """An assessment stores features with no check of the layers, as a refresh does once it is past that step."""
+    db.execute(f"SET LOCAL hexhaven.tile_depth = '{depth}'")
+    make_study(db, only="roads")
+    db.execute(
+        f"""
+        SELECT hex_add_layer('s', 'population', 'dem'), quake_add_event('e', 121.3, 25, 7, 10, scenario => true);
+        INSERT INTO roads VALUES (0, 'primary', 'SRID=4326;LINESTRING(121.31 25.1, 121.32 25.1)');
+        SELECT FROM quake_assess('s', 'e');
+        {then} WHERE n = 0; SELECT hex_refresh('s')
+        """
+    )
+    assert_live(db)
+    assert db.value("SELECT hex_refresh('s')") == []

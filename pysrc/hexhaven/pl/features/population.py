@@ -131,8 +131,15 @@ def store(study: Study) -> None:
     """Fill `cell_population`, and list the people who are not where the source has them."""
     stored = study.relation("cell_population")
     db.run(f"CREATE TABLE {_FRESH} AS {query(study)}")
-    db.run(f"DELETE FROM {stored}")
-    db.run(f"INSERT INTO {stored} SELECT id, district_id, population FROM {_FRESH} ORDER BY id, district_id")
+    db.run(
+        f"""
+        DELETE FROM {stored} AS s WHERE NOT EXISTS (
+            SELECT FROM {_FRESH} AS f
+            WHERE (f.id, f.district_id) = (s.id, s.district_id) AND NOT hexhaven._differs(s.population, f.population));
+        INSERT INTO {stored} SELECT id, district_id, population FROM {_FRESH} ORDER BY id, district_id
+        ON CONFLICT DO NOTHING
+        """
+    )
     issues.record(study, "population", "census", _spread(study))
     issues.record(study, "population", "outlines", _strays(study))
     db.run(f"DROP TABLE {_FRESH}")

@@ -57,7 +57,7 @@ def _columns(study: Study, relation: str) -> list[str]:
 
 
 def _inputs(study: Study, groups: list[Group]) -> dict[str, str]:
-    """A digest of all that each group is computed from. The layers' own step has just fingerprinted their sources."""
+    """A digest of all that each group is computed from. Sources count as the layers' step last saw them."""
     common, known = tiling.common_inputs(study), layers.of(study)
     return {g.name: db.digest(g, common, [layer for layer in known if layer.role == g.role]) for g in groups}
 
@@ -98,6 +98,8 @@ def refresh(study: Study) -> bool:
         _write(study, None, due, retired or [])
         by_tile, checksums = {}, _checksums(study, None, groups)
     db.run("DELETE FROM hexhaven._staged_features WHERE study = $1", study.name)
+    if layers.note_read(study, {group.role for group in due}):
+        inputs = _inputs(study, groups)
     stored.keep(study, Record(names, inputs, by_tile, checksums))
     return True
 
@@ -146,11 +148,12 @@ def _write(study: Study, tile: int | None, groups: list[Group], retired: list[st
     if not (names := definitions.names_of(groups) + retired):
         return
     columns = ", ".join(map(db.ident, names))
-    old, new = (", ".join(f"{row}.{db.ident(name)}" for name in names) for row in ("f", "excluded"))
+    new = ", ".join(f"excluded.{db.ident(name)}" for name in names)
+    differs = " OR ".join(f"hexhaven._differs(f.{name}, excluded.{name})" for name in map(db.ident, names))
     db.run(
         f"""
         INSERT INTO {study.relation("features")} AS f (id, cell, {columns})
         {definitions.select(tiles.rows(study, "cells", tile), groups, names)} ORDER BY 1
-        ON CONFLICT (id) DO UPDATE SET ({columns}) = ROW({new}) WHERE ROW({old}) IS DISTINCT FROM ROW({new})
+        ON CONFLICT (id) DO UPDATE SET ({columns}) = ROW({new}) WHERE {differs}
         """
     )

@@ -2,7 +2,7 @@
 
 from hexhaven.pl.layers.catalog import Layer, coverage, of
 from hexhaven.pl.layers.sketching import edge_of_coverage, sketches
-from hexhaven.pl.layers.updating import changed_roles, districts_changed, refresh, stale
+from hexhaven.pl.layers.updating import changed_roles, districts_changed, note_read, refresh, stale
 
 __all__ = [
     "Layer",
@@ -10,6 +10,7 @@ __all__ = [
     "coverage",
     "districts_changed",
     "edge_of_coverage",
+    "note_read",
     "of",
     "refresh",
     "sketches",

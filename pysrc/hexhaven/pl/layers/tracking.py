@@ -68,7 +68,7 @@ def follow(study: Study, source: Source, reading: str, *, afresh: bool = False) 
     past = history(layer) if _is_kept(layer, basis) else None
     if past is None:
         db.run("DELETE FROM hexhaven._tracked_rows WHERE layer_id = $1", layer.id)
-    db.run("DELETE FROM hexhaven._tracks WHERE layer_id = $1", layer.id)
+    forget(layer)
     if basis is None:
         return None
 
@@ -92,6 +92,10 @@ def follow(study: Study, source: Source, reading: str, *, afresh: bool = False) 
         "INSERT INTO hexhaven._tracks VALUES ($1, $2, $3, $4, $5)", study.name, layer.id, basis, origin, edits.tobytes()
     )
     return area
+
+
+def forget(layer: Layer) -> None:
+    db.run("DELETE FROM hexhaven._tracks WHERE layer_id = $1", layer.id)
 
 
 def foresee(study: Study, source: Source, reading: str) -> Area | None:

@@ -1,6 +1,6 @@
 """Bringing the districts, the views, the shelters and the list of issues in line with the sources."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from hexhaven.pl import db
 from hexhaven.pl.layers import boundary, catalog, cleaning, joining, placing, shelters, sources, tracking, views
@@ -53,10 +53,31 @@ def keep_districts_source(study: Study, source: Source, seen: dict[str, str]) ->
 
 def has_changed(study: Study, layer: Layer) -> bool:
     if layer.role != "districts":
-        return not views.reads(study, layer) or fingerprint(study.name, layer) != layer.fingerprint
+        return not views.reads(study, layer) or _differs(study, layer)
     # The stored districts are enough to go on with, so their source may be dropped.
     followed = layer.source != study.relation("districts") and db.value("SELECT to_regclass($1)", layer.source)
-    return bool(followed) and fingerprint(study.name, layer) != layer.fingerprint
+    return bool(followed) and _differs(study, layer)
+
+
+def _differs(study: Study, layer: Layer) -> bool:
+    return not fingerprint(study.name, layer).items() <= (layer.fingerprint or {}).items()
+
+
+def note_read(study: Study, roles: Collection[str]) -> bool:
+    """Call after storing anything made from these roles' rows. Says whether they had been edited since their check.
+
+    What was stored may then rest on a row that is deleted or moved again before any check sees it. So the next one
+    takes the whole source, and its fingerprint is never again what it has been.
+    """
+    edited = [layer for layer in catalog.of(study) if layer.role in roles and _differs(study, layer)]
+    for layer in edited:
+        tracking.forget(layer)
+        db.run(
+            "UPDATE hexhaven.layers"
+            " SET fingerprint = fingerprint || jsonb_build_object('rows', '', 'era', gen_random_uuid()) WHERE id = $1",
+            layer.id,
+        )
+    return bool(edited)
 
 
 def _follow(study: Study, everything: bool = False) -> bool:
@@ -97,12 +118,13 @@ def publish(study: Study, roles: Mapping[str, Area | None]) -> None:
         views.publish(study, role, roles[role])
     if shelters.INPUTS.intersection(roles):
         shelters.build(study)
+        note_read(study, shelters.INPUTS)
 
 
 def _remember(layer: Layer, seen: dict[str, str], coverage: str) -> None:
     db.run(
-        "UPDATE hexhaven.layers"
-        f" SET fingerprint = $2::jsonb, coverage = coalesce(({coverage}), 'SRID=4326;POLYGON EMPTY') WHERE id = $1",
+        "UPDATE hexhaven.layers SET fingerprint = coalesce(fingerprint, '{}') || $2::jsonb,"
+        f" coverage = coalesce(({coverage}), 'SRID=4326;POLYGON EMPTY') WHERE id = $1",
         layer.id,
         seen,
     )

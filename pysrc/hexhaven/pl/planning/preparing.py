@@ -44,6 +44,7 @@ def refresh(study: Study, every: Sequence[int | None]) -> Ground:
         " WHERE study = $1",
         study.name, fingerprint, db.to_json(stored),
     )  # fmt: skip
+    layers.note_read(study, {"roads"})
     found = Ground(study, stored)
     repairs.list_them(study, found.repairs())
     return found

@@ -120,3 +120,11 @@ def test_a_row_that_comes_and_goes_between_two_checks_leaves_no_trace(db, depth,
     )
     assert_live(db)
     assert db.value("SELECT hex_refresh('s')") == []
+
+
+def test_a_column_that_is_dropped_and_added_again_is_read_anew(db):
+    db.execute("SET LOCAL hexhaven.tile_depth = 2")
+    make_study(db, only="pois")
+    db.execute("SELECT hex_refresh('s'); ALTER TABLE pois DROP class CASCADE, ADD class text DEFAULT 'park'")
+    db.execute("SELECT hex_refresh('s')")
+    assert_live(db)

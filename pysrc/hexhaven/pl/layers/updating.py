@@ -140,10 +140,10 @@ def fingerprint(study: str, layer: Layer) -> dict[str, str]:
 
 def reading(study: str, layer: Layer) -> str:
     classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study, layer.role)
-    # Renaming an enum's label changes values and writes no row.
+    # Renaming an enum's label changes values and writes no row. So does dropping a column and adding it again.
     labels = db.rows(
-        "SELECT enumlabel FROM pg_attribute JOIN pg_enum ON enumtypid = atttypid"
-        " WHERE attrelid = to_regclass($1) ORDER BY attnum, enumsortorder",
+        "SELECT enumlabel FROM pg_attribute LEFT JOIN pg_enum ON enumtypid = atttypid"
+        " WHERE attrelid = to_regclass($1) AND (enumlabel IS NOT NULL OR attisdropped) ORDER BY attnum, enumsortorder",
         layer.source,
     )
     return db.digest(layer.options, sources.columns(layer.source), labels, classes)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import psycopg
 from psycopg.errors import LockNotAvailable, SerializationFailure, UniqueViolation
 
+from hexhaven.errors import TooLarge
+
 _CANCEL_INTERVAL_S = 0.05
 
 
@@ -58,7 +60,12 @@ def on_connections(url: str, study: str, tasks: Sequence[Task], count: int) -> I
             idle.put(connection)
 
     with ExitStack() as stack:
-        connections = [stack.enter_context(open_connection(url)) for _ in range(count)]
+        try:
+            connections = [stack.enter_context(open_connection(url)) for _ in range(count)]
+        except psycopg.OperationalError as error:
+            raise TooLarge(
+                "the server does not take a connection for each job", detail=str(error).strip(), hint="Lower --jobs."
+            ) from None
         for connection in connections:
             idle.put(connection)
         pool = ThreadPoolExecutor(count)

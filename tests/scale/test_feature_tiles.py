@@ -174,3 +174,24 @@ def test_features_that_differ_only_by_rounding_are_kept(db):
     db.execute("UPDATE areas SET value = value * (1 + 1e-5); SELECT hex_refresh('s')")
     assert_live(db)
     assert db.value(fingerprint) != before
+
+
+def test_a_source_that_trips_the_jobs_is_left_to_the_refresh(own_db, cli):
+    own_db.execute(f"ALTER DATABASE {own_db.info.dbname} SET hexhaven.tile_depth = 2; SET hexhaven.tile_depth = 2")
+    make_study(own_db, only="elevation")
+    own_db.execute("ALTER TABLE dem RENAME TO old; CREATE TABLE dem AS SELECT geom, value FROM areas")
+    assert "a job failed" in cli("refresh", "s", db=own_db.url).stderr
+    assert_live(own_db)
+    own_db.execute("INSERT INTO dem VALUES ('POINT(1 1)', 1)")
+    assert 'layer "elevation" (public.dem) has no coordinate' in cli("refresh", "s", db=own_db.url, status=1).stderr
+
+
+def test_too_many_jobs_and_a_mistyped_scheduler_are_explained(own_db, cli):
+    role = own_db.new_role()
+    own_db.execute(f"GRANT CREATE ON SCHEMA public TO {role}; ALTER ROLE {role} CONNECTION LIMIT 2")
+    own_db.execute(f"ALTER ROLE {role} SET hexhaven.tile_depth = 2")
+    with own_db.as_role(role):
+        make_study(own_db, only="faults")
+    url = f"{own_db.url}&user={role}"
+    assert "no Dask scheduler" in cli("refresh", "s", "--scheduler", "127.0.0.1:port", db=url, status=1).stderr
+    assert "Lower --jobs" in cli("refresh", "s", "--jobs", 4, db=url, status=1).stderr

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, LiteralString
+
+import psycopg
 
 from hexhaven import staging
 from hexhaven.cli.session import Session
@@ -13,7 +15,9 @@ from hexhaven.staging import Pending, Task
 
 # A call that works beside its jobs holds a lock for each task, and the server has room for only so many.
 _MOST_TASKS_BESIDE = 2000
-_POLL_S = 0.02
+_POLL_S = 0.05
+# Tasks read sources that have yet to be checked. The last call copes with what trips them, or says what is wrong.
+_UNCHECKED = psycopg.DataError, psycopg.InternalError, psycopg.ProgrammingError
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,9 @@ class Crew:
         self._finish(tasks, "SELECT hex_activate_model(%s, %s, %s::integer)", study, kind, version)
 
     def _tasks(self, query: LiteralString, *arguments: Any) -> list[Task]:
-        return [Task(*row) for row in self.session.connection.execute(query, arguments)]
+        with suppress(*_UNCHECKED):
+            return [Task(*row) for row in self.session.connection.execute(query, arguments)]
+        return []
 
     def _finish(self, tasks: list[Task], call: LiteralString, study: str, *arguments: Any) -> Any:
         """The call stores each tile, and works out those that no task has. Of several jobs, it is one."""
@@ -74,4 +80,9 @@ class Crew:
             self.session.progress("tiles", done, len(pending))
             while not each.done():
                 time.sleep(_POLL_S)
-            each.result()
+            try:
+                each.result()
+            except _UNCHECKED as error:
+                reason = str(error).partition("\n")[0]
+                self.session.say(f"  note: one connection does the remaining tiles, because a job failed: {reason}")
+                return

@@ -1,9 +1,12 @@
 """A worker's task, and handing such tasks to a Dask scheduler."""
 
+import logging
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -30,6 +33,21 @@ def without_secrets(connection: psycopg.Connection) -> str:
     return make_conninfo(**{key: given[key] for key in given.keys() - secret - {"passfile"}})
 
 
+@dataclass(frozen=True)
+class _Watched:
+    """A future that raises once no worker is left. Dask itself would wait for one for ever."""
+
+    future: Any
+
+    def done(self) -> bool:
+        if not self.future.done():
+            self.future.client.wait_for_workers(1, timeout=_WAIT_S)
+        return bool(self.future.done())
+
+    def result(self) -> Any:
+        return self.future.result()
+
+
 @contextmanager
 def on_workers(
     address: str, connection: psycopg.Connection, study: str, tasks: Sequence[Task]
@@ -39,20 +57,30 @@ def on_workers(
         from distributed import Client, KilledWorker
     except ModuleNotFoundError:
         raise NotReady("--scheduler needs Dask", hint="In Hexhaven's folder, run: pip install '.[dask]'") from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs a traceback for a lost scheduler.
     # Workers read the study's views themselves, and those are its owner's code.
     [(is_owner,)] = connection.execute("SELECT session_user = hexhaven._owner(%s)", [study])
     if not is_owner:
         raise NotAllowed(f'workers must log in as the owner of study "{study}"', hint="Name that role in --db.")
     size, url = min(_MOST_TILES_A_TASK, math.ceil(len(tasks) / _FEWEST_TASKS)), without_secrets(connection)
-    with Client(address, timeout=_WAIT_S, set_as_default=False) as client:
+    try:
+        client = Client(address, timeout=_WAIT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise NotReady(
+            f"no Dask scheduler answers at {address}",
+            detail=str(error),
+            hint="Give the address that dask scheduler prints, such as tcp://scheduler:8786.",
+        ) from None
+    with client:
         try:
             client.wait_for_workers(1, timeout=_WAIT_S)
-            yield [client.submit(work, url, study, tasks[n : n + size], pure=False) for n in range(0, len(tasks), size)]
-        except (TimeoutError, KilledWorker) as error:
+            shares = (tasks[n : n + size] for n in range(0, len(tasks), size))
+            yield [_Watched(client.submit(work, url, study, share, pure=False)) for share in shares]
+        except (OSError, RuntimeError, CancelledError, KilledWorker) as error:
             raise NotReady(
-                f"the scheduler at {address} has no worker that can do the work",
+                f"the scheduler at {address} has stopped, or has no worker that can do the work",
                 detail=str(error),
-                hint="Start one with dask worker, and run this again. Finished tiles are kept.",
+                hint="The scheduler and its workers need this Hexhaven too. Finished tiles are kept for the next run.",
             ) from None
 
 

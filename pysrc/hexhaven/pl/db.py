@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 Row = dict[str, Any]
 SqlError = plpy.SPIError
 CANCELLED = "57014"  # the SQLSTATE that whoever catches SqlError must let through
+POSTGIS_ERROR = "XX000"
 
 _INSERT_BATCH = 100_000
 _PROGRESS_INTERVAL_S = 1.0

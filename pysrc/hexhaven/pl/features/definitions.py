@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from hexhaven.errors import InvalidArgument, suggest
 from hexhaven.pl import db, layers
 from hexhaven.pl.features import population, surroundings
-from hexhaven.pl.layers import catalog
+from hexhaven.pl.layers import catalog, views
 from hexhaven.pl.studies import Study
 
 POI_CLASSES = ("residential", "commerce", "industry", "government", "company", "hazardous", "evacuation", "park")
@@ -188,7 +188,7 @@ class _Layer:
         self._halo_m = 0
         self.sources = layers.of(study, role)
         self.present = bool(self.sources) and study.has(self.view)
-        self.raster = population.holds_rasters(study, self.view)
+        self.raster = views.holds_rasters(study, self.view)
         self.reaches = population.reaches(study, role)
         if tiled:
             self.reaches = f"((SELECT ST_Covers({layers.coverage(study, role)}, {surroundings.BOX})) OR {self.reaches})"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hexhaven.pl import db, issues, layers, studies
 from hexhaven.pl.layers import placing
+from hexhaven.pl.layers.views import holds_rasters
 from hexhaven.pl.studies import Study
 
 # A census area is wholly a district's if it has this much of itself there, or sticks out by less than about 10 m.
@@ -13,11 +14,6 @@ _SLACK_DEGREES = 1e-4
 # nest in the districts, and the rest is a difference of outlines. Those areas go whole to their main district too.
 _STRADDLING = 0.005
 _FRESH = "pg_temp.hexhaven_people"
-
-
-def holds_rasters(study: Study, view: str) -> bool:
-    query = "SELECT FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = 'rast'"
-    return db.row(query, study.relation(view)) is not None
 
 
 def counted(name: str) -> Iterator[db.Row]:

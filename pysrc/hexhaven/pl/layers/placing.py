@@ -14,7 +14,6 @@ from hexhaven.pl.studies import Study
 SWAPPED = 'The axes look swapped: x is the longitude. Exchange "x" and "y", or use ST_FlipCoordinates.'
 WRONG_CRS = 'Check its coordinate system, and give the right one as the option crs = "EPSG:…".'
 
-_POSTGIS_ERROR = "XX000"
 # A district with this much of its area among a layer's rows is covered whole, mountains and shores included.
 _MOST = 0.75
 # Once the rows span this much of the study, a quarter of a district is enough.
@@ -51,7 +50,7 @@ def transforming(source: Source) -> Iterator[None]:
         with db.savepoint():
             yield
     except db.SqlError as error:
-        if error.sqlstate != _POSTGIS_ERROR:
+        if error.sqlstate != db.POSTGIS_ERROR:
             raise
         raise BadData(
             f"{source.layer} cannot be put in longitude and latitude", detail=f"{error}.", hint=WRONG_CRS
@@ -227,6 +226,6 @@ def _unless_postgis_fails(work: Callable[[], Any]) -> Any:
         with db.savepoint():
             return work()
     except db.SqlError as error:
-        if error.sqlstate != _POSTGIS_ERROR:
+        if error.sqlstate != db.POSTGIS_ERROR:
             raise
         return None

@@ -29,7 +29,7 @@ def publish(study: Study, role: str, edited: Area | None) -> None:
             f'layer "{role}" cannot mix rasters with points or polygons',
             hint="Remove the sources of the other kind with hex_remove_layer.",
         )
-    if study.made(name) and study.has(name) and rasters != {_holds_rasters(study, name)}:
+    if study.made(name) and study.has(name) and rasters != {holds_rasters(study, name)}:
         _drop(study, name)
     if not sources:
         return
@@ -56,8 +56,8 @@ def reads(study: Study, layer: Layer) -> bool:
     return db.row(query, study.relation(catalog.view_name(layer.role)), layer.source) is not None
 
 
-def _holds_rasters(study: Study, name: str) -> bool:
-    query = "SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attname = 'rast'"
+def holds_rasters(study: Study, name: str) -> bool:
+    query = "SELECT FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = 'rast'"
     return db.row(query, study.relation(name)) is not None
 
 

@@ -21,7 +21,6 @@ from hexhaven.zonal.totals import Totals
 FIGURES = ("size", "cell_m2", "valued", "total", "moment", "moment2", "min", "max")
 
 _ROWS_AT_ONCE = 100_000
-_POSTGIS_ERROR = "XX000"
 
 
 class Cells:
@@ -104,7 +103,7 @@ class Cells:
             with db.savepoint():
                 box = db.value(f"SELECT ST_Envelope(ST_Transform(ST_Segmentize({envelope}, 0.1), {srid}))")
         except db.SqlError as error:
-            if error.sqlstate != _POSTGIS_ERROR:
+            if error.sqlstate != db.POSTGIS_ERROR:
                 raise
             return None
         return f"{db.literal(box)}::geometry"
@@ -176,7 +175,7 @@ def streamed(rows: Iterable[db.Row]) -> Iterator[db.Row]:
         try:
             yield from rows
         except db.SqlError as error:
-            if error.sqlstate != _POSTGIS_ERROR or "transform" not in str(error):
+            if error.sqlstate != db.POSTGIS_ERROR or "transform" not in str(error):
                 raise
             raise BadData(
                 "the source cannot be put in longitude and latitude",

@@ -55,6 +55,18 @@ def test_rows_across_the_180th_meridian_reach_their_tiles(db):
     assert_live(db)
 
 
+def test_a_long_edge_in_a_projection_reaches_the_tiles_that_it_bows_into(db):
+    db.execute(
+        """
+        SELECT hex_create_study('s', ST_MakeEnvelope(10, 60, 10.3, 60.1, 4326), 7);
+        CREATE TABLE zones AS SELECT ST_Transform(ST_MakeEnvelope(1, 59.9, 19, 63, 4326), 3035) AS geom;
+        SELECT hex_add_layer('s', 'features.zone', 'zones');
+        SET LOCAL hexhaven.tile_depth = 2; SELECT hex_refresh('s')
+        """
+    )
+    assert db.value("SELECT min(zone) FROM s.features") == pytest.approx(1)
+
+
 def test_a_loaded_city_keeps_its_features_by_tile(city):
     city.execute("SET LOCAL hexhaven.tile_depth = 3; DELETE FROM city.features; SELECT hex_refresh('city')")
     assert_live(city, "city")

@@ -18,8 +18,8 @@ CELLS = "pg_temp.hexhaven_tile_cells"
 TILE = "(SELECT tile FROM pg_temp.hexhaven_tile)"
 BOX = "(SELECT box FROM pg_temp.hexhaven_tile)"
 
-# An edge that is straight in degrees bows out of its box in a projection, by this much if it is about 400 km long.
-_BOW_M = 5000
+# An edge that is straight in degrees bows out of its box in a projection, by the square of its length.
+_BOW_M, _SHORT_EDGE_M, _EARTH_RADIUS_M = 5000, 100_000, 6_371_000
 _SEARCHED_M = (0, 30_000, 120_000, 480_000)
 
 
@@ -44,8 +44,12 @@ def drop_views(roles: Collection[str]) -> None:
             db.run(f"DROP VIEW {view}")
 
 
-def _box(cells: "Cells", srid: int | None, halo_m: float) -> str | None:
-    return cells.box(srid, halo_m, furthest=180) if srid == 4326 else cells.box(srid, halo_m + _BOW_M)
+def _box(cells: "Cells", srid: int | None, halo_m: float, longest_edge_m: float = 0) -> str | None:
+    if srid == 4326 or cells.bounds is None:
+        return cells.box(srid, halo_m, furthest=180)
+    # A parallel curves by the tangent of its latitude, and the 2 is room for the projection's own bending.
+    curvature = (2 + math.tan(math.radians(max(-cells.bounds[1], cells.bounds[3])))) / _EARTH_RADIUS_M
+    return cells.box(srid, halo_m + _BOW_M + longest_edge_m**2 * curvature / 8)
 
 
 class Surroundings:
@@ -86,6 +90,7 @@ class _Feed:
         self._source, self.query = source, views.reader(study, source)
         self._reading = updating.reading(study.name, source.layer)
         self._srid = None if source.shape == "table" else self._sole_srid()
+        self._edge_m = self._longest_edge_m() if source.shape == "geometry" and self._srid not in (None, 4326) else 0
 
     def _sole_srid(self) -> int | None:
         source = self._source
@@ -96,10 +101,20 @@ class _Feed:
         found = db.rows(f"SELECT {rows} LIMIT 1" if alike else f"SELECT DISTINCT {rows}")
         return found[0]["srid"] if len(found) == 1 else None
 
+    def _longest_edge_m(self) -> float:
+        """Or 0 if all are short. A source in feet only gets more room than it needs."""
+        place = self._source.published
+        query = f"""
+            SELECT coalesce(max(ST_Length(edge.geom)), 0) FROM (
+                SELECT {place} AS place FROM {self._source.rows}
+                AND ST_Length(ST_BoundingDiagonal({place})) > {_SHORT_EDGE_M} OFFSET 0
+            ) AS wide, ST_DumpSegments(ST_CurveToLine(place)) AS edge"""
+        return float(db.value(query))
+
     def near(self, cells: "Cells", halo_m: float) -> str:
         """A condition on the source's own rows that is false only for those further than `halo_m` from the cells."""
         source = self._source
-        if (box := _box(cells, self._srid, halo_m)) is None:
+        if (box := _box(cells, self._srid, halo_m, self._edge_m)) is None:
             return "true"
         column = source.place[0]
         place = str(column) if source.shape == "geometry" and column.type.startswith("geometry") else source.published

@@ -39,8 +39,8 @@ def _with_room(rows: Floats, needed: int) -> Floats:
     return larger
 
 
-@njit("(f8[:, ::1], i8, i8, i8, f8, f8, f8)", cache=True, error_model="numpy", forceinline=True)
-def clip(work: Floats, start: int, end: int, free: int, a: float, b: float, c: float) -> tuple[int, int]:
+@njit(error_model="numpy", forceinline=True)
+def _clip(work: Floats, start: int, end: int, free: int, a: float, b: float, c: float) -> tuple[int, int]:
     """Sutherland and Hodgman's clip of the ring `work[start:end]` to where ax + by + cz >= 0.
 
     Gives the result's range: the same if nothing is cut off, and otherwise from `free` on, at most twice as long.
@@ -66,6 +66,11 @@ def clip(work: Floats, start: int, end: int, free: int, a: float, b: float, c: f
             out += 1
         last, before = n, now
     return free, out
+
+
+# A twin for Python to call. With a signature of its own, `_clip` would be compiled afresh on every import, as part of
+# the cached generator that calls it.
+clip = njit("(f8[:, ::1], i8, i8, i8, f8, f8, f8)", cache=True, error_model="numpy")(_clip.py_func)
 
 
 @njit(error_model="numpy", forceinline=True)
@@ -202,7 +207,7 @@ def _clip_axial(
     x = limit * frame[2, 0] - a * frame[0, 0] - b * frame[1, 0]
     y = limit * frame[2, 1] - a * frame[0, 1] - b * frame[1, 1]
     z = limit * frame[2, 2] - a * frame[0, 2] - b * frame[1, 2]
-    return clip(work, start, end, free, x, y, z)
+    return _clip(work, start, end, free, x, y, z)
 
 
 @njit("(f8[:, ::1], i8[::1], i8[::1], f8[::1], f8[:, :, ::1], f8[:, :, ::1], f8, b1)", cache=True, error_model="numpy")
@@ -251,7 +256,7 @@ def cut_polygons(
             for plane in sides[face]:
                 if free + 2 * (end - start) > len(work):
                     work = _with_room(work, free + 2 * (end - start))
-                start, end = clip(work, start, end, free, plane[0], plane[1], plane[2])
+                start, end = _clip(work, start, end, free, plane[0], plane[1], plane[2])
                 free = max(free, end)
             only_face = start == 0
             stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = -AXIS_ORIGIN, AXIS_ORIGIN, -AXIS_ORIGIN, AXIS_ORIGIN

@@ -81,7 +81,7 @@ CREATE EVENT TRIGGER hexhaven_refuse_renamed_studies ON ddl_command_end WHEN TAG
 EXECUTE FUNCTION hexhaven._refuse_renamed_studies();
 
 CREATE OR REPLACE FUNCTION hex_drop_study(study text)
-RETURNS void LANGUAGE plpython3u AS $$
+RETURNS void LANGUAGE plpython3u SET client_min_messages = warning AS $$
     from hexhaven.pl import lifecycle
     lifecycle.drop(study)
 $$;

@@ -58,3 +58,12 @@ def test_taipeis_shelters_are_where_its_data_notes_say(real_study):
     assert db.value("SELECT count(district_id) FROM taipei.shelters") == 964
     misplaced = "SELECT count(*) FROM hexhaven.data_issues WHERE reason ~ '^is stated .*, in district'"
     assert db.value(misplaced) == 8
+
+
+def test_a_condition_that_leaves_no_shelter_usable_is_named(town):
+    town.table("sites", "status text, geom geometry", ("open", "POINT(121.52 25.02)"))
+    town.add("shelters", "sites", usable="status = 'Open'")
+    assert any("status = 'Open'" in notice for notice in town.db.notices)
+    town.db.notices.clear()
+    town.db.execute("SELECT hex_drop_study('s')")
+    assert town.db.notices == []

@@ -13,10 +13,10 @@ from hexhaven.pl.shelter import reading, scores, storing
 from hexhaven.pl.studies import Study
 
 
-def _ground(study: Study, tile: int, _details: str) -> bool:
+def _ground(study: Study, tile: int, run: str) -> bool:
     from hexhaven.pl.planning import preparing
 
-    return preparing.stage(study, tile)
+    return preparing.stage(study, tile, run)
 
 
 _STEPS: dict[str, Callable[[Study, int, str], bool]] = {
@@ -36,7 +36,8 @@ def of_refresh(study: Study) -> list[tuple[str, int, str]]:
     from hexhaven.pl.planning import preparing
 
     found = [("feature", tile, details) for tile, details in features.outstanding(study, every).items()]
-    return found + [("ground", tile, "") for tile in preparing.outstanding(study, every)]
+    run = db.value("SELECT gen_random_uuid()::text")
+    return found + [("ground", tile, run) for tile in preparing.outstanding(study, every)]
 
 
 @studies.as_owner

@@ -38,7 +38,7 @@ def match(study: Study, source: Source) -> None:
             f'no row of {layer} matches a district of study "{study.name}"',
             detail=f"For example, {'; '.join(dict.fromkeys(reasons[:3]))}.",
             hint=f'Option "district" must name a column of codes like "{example}" or of names,'
-            ' and "where" must leave one row for each district.',
+            ' and "where" must leave one row for each district. The districts take theirs from "id" and "name".',
         )
     db.run("DELETE FROM hexhaven._matches WHERE layer_id = $1", layer.id)
     db.insert(

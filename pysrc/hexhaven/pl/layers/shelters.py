@@ -32,6 +32,8 @@ def build(study: Study) -> None:
         _gather(study, source)
         _align(study)
         _list_issues(study, source)
+        if db.value(f"SELECT NOT bool_or(usable) FROM {_FOUND}"):
+            db.warning(f'no shelter of {layer} passes "usable"', hint=f"Check the condition: {layer.options['usable']}")
         db.run(
             f"""
             INSERT INTO {stored}

@@ -5,6 +5,7 @@ Whatever is stored is kept under a digest of its inputs, so a refresh makes only
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 from safetensors.numpy import save
@@ -57,11 +58,18 @@ def outstanding(study: Study, every: list[int]) -> list[int]:
     return _Preparer(study).due(every, ground.stored(study)[1], ahead=True)[1]
 
 
-def stage(study: Study, tile: int) -> bool:
+def stage(study: Study, tile: int, run: str) -> bool:
     """A job's work on a tile. It changes nothing that a reader sees, and says whether there was any."""
-    preparer = _Preparer(study)
+    preparer = _for_jobs(study, run)
+    preparer.worked = False
     preparer.prepare(tile)
     return preparer.worked
+
+
+@lru_cache(maxsize=1)
+def _for_jobs(study: Study, _run: str) -> "_Preparer":
+    """Making one can read all the roads, so a job keeps it for the tiles of one refresh."""
+    return _Preparer(study)
 
 
 class _Preparer:

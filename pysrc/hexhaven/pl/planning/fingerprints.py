@@ -27,6 +27,7 @@ def _of_sources(study: Study, role: str) -> str:
 
 
 def _joined(*parts: object) -> str:
+    """Saved plans hold these digests, so a change of form would mark them all stale."""
     return md5(repr(parts).encode(), usedforsecurity=False).hexdigest()
 
 

@@ -80,7 +80,7 @@ def _update(study: Study, situation: Situation, measure: bool, edited: bool) -> 
             columns["score"], tally = _scores(study, found)
             state["scores"] = {"inputs": inputs, "tally": tally}
         if found:
-            _write_cells(study, tile, {"id": found.cells} | columns, new)
+            _write_cells(study, tile, {"at": found.cells} | columns, new)
     tally = tallies.added((each["tally"] for state in states for each in state.values()), len(districts["id"]))
     _write_districts(
         study, situation, {"id": districts["id"]} | _measured(tally), ratio(tally["scores"], tally["scored"])
@@ -177,7 +177,7 @@ def _scores(study: Study, found: Parts) -> tuple[np.ndarray, Columns]:
 
 def _write_cells(study: Study, tile: int | None, columns: Columns, new: bool) -> None:
     table, names = study.relation("shelter_cells"), list(columns)[1:]
-    kinds = {"id": "bigint", "shelters": "integer", "score": "real"}
+    kinds = {"at": "bigint", "shelters": "integer", "score": "real"}
     arrays = (f"unnest(${n}::{kinds.get(name, 'float8')}[]) AS {name}" for n, name in enumerate(columns, 1))
     given = f"(SELECT {', '.join(arrays)}) AS m"
     old, fresh = (", ".join(f"{row}.{name}" for name in names) for row in "cm")
@@ -185,12 +185,11 @@ def _write_cells(study: Study, tile: int | None, columns: Columns, new: bool) ->
         statement = f"""
             INSERT INTO {table} (id, cell, geom, district_id, {", ".join(names)})
             SELECT c.id, c.cell, c.geom, c.district_id, {fresh}
-            FROM {given} JOIN {tiles.rows(study, "cells", tile)} AS c ON c.id = m.id ORDER BY c.id"""
+            FROM {given} JOIN {tiles.rows(study, "cells", tile)} AS c ON c.id = m.at ORDER BY c.id"""
     else:
         statement = f"""
             UPDATE {table} AS c SET ({", ".join(names)}) = ROW({fresh}) FROM {given}
-            WHERE c.{tiles.holds(study, tile) if tile else "id IS NOT NULL"} AND c.id = m.id
-                AND ROW({old}) IS DISTINCT FROM ROW({fresh})"""
+            WHERE {tiles.holds(study, tile)} AND c.id = m.at AND ROW({old}) IS DISTINCT FROM ROW({fresh})"""
     db.run(statement, *columns.values())
 
 

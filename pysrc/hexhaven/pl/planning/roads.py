@@ -90,8 +90,7 @@ def _spread(study: Study, cells: Cells) -> Cells | None:
 
 def _territory(study: Study, cells: Cells, furthest_m: float) -> tuple[str, Callable[[Floats], Mask]]:
     """A condition that the roads which matter to the tile meet, and the test for its own places."""
-    box, own = cells.box(4326, 2 * furthest_m + _REPAIRED_M, furthest=180), tiles.holds(study, cells.tile)
-    if box:
+    if box := cells.box(4326, 2 * furthest_m + _REPAIRED_M, furthest=180):
         near = cells.may_meet("geom", box)
     elif cells.tile is None:
         near = "true"
@@ -100,14 +99,18 @@ def _territory(study: Study, cells: Cells, furthest_m: float) -> tuple[str, Call
         centre = f"(SELECT h3_cell_to_geography({cells.tile}::h3index))"
         radius_m = db.value(f"SELECT max(ST_Distance(geom::geography, {centre})) FROM {cells.rows}") + 2 * halo_m(study)
         near = f"ST_DWithin(ST_Segmentize(geom, 0.1)::geography, {centre}, {radius_m}, false)"
-    found = db.arrays(
-        f"SELECT longitude, latitude, {own} AS own FROM {study.relation('cells')}"
-        f" WHERE {f'geom && {box}' if box else near}",
-        columns={"longitude": "float8", "latitude": "float8", "own": "boolean"},
-    )
-    centres, ours = space.from_degrees(found["longitude"], found["latitude"]), np.r_[found["own"], False]
-    tree = space.tree_of(centres)
-    return near, lambda places: ours[tree.query(places, distance_upper_bound=furthest_m)[1]]
+    query = f"SELECT longitude, latitude, {tiles.holds(study, cells.tile)} AS own FROM {study.relation('cells')}"
+    return near, partial(_owned, f"{query} WHERE {f'geom && {box}' if box else near}", furthest_m)
+
+
+def _owned(cells: str, furthest_m: float, places: Floats) -> Mask:
+    """Which places have one of the query's `own` cells for their nearest."""
+    found = db.arrays(cells, columns={"longitude": "float8", "latitude": "float8", "own": "boolean"})
+    tree = space.tree_of(space.from_degrees(found["longitude"], found["latitude"]))
+    cell = np.empty(len(places), int)
+    for part in space.batches(len(places), "Repairing streets", db.progress):
+        cell[part] = tree.query(places[part], distance_upper_bound=furthest_m)[1]
+    return np.r_[found["own"], False][cell]
 
 
 def _made(relation: str, near: str, owns: Callable[[Floats], Mask]) -> _Made:

@@ -61,8 +61,8 @@ def _against_spopt(connection: psycopg.Connection, city: str) -> Row:
 def _against_pgrouting(connection: psycopg.Connection, city: str) -> Iterator[Row]:
     """pgRouting is handed the repaired network with homes and shelters already joined to it, and searches it once.
 
-    In the first row Hexhaven also joins them, from arrays. In the second it reads the study as well,
-    measures the homes that are far from any, and counts people.
+    In the first row Hexhaven also joins them, from arrays. In the second it reads the study, with the homes as a
+    refresh joined them, joins the shelters, measures the homes that are far from any street, and counts people.
     """
     connection.execute("CREATE EXTENSION IF NOT EXISTS pgrouting")
     connection.execute(f"CREATE TEMP TABLE streets AS SELECT * FROM hex_streets('{city}')")

@@ -14,7 +14,8 @@ from scipy.optimize import linprog
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from hexhaven.planning import bounds, quietly
+from hexhaven.model import silent
+from hexhaven.planning import bounds
 from hexhaven.planning.problem import Problem
 from hexhaven.planning.service import Flow
 from hexhaven.planning.solver import solve
@@ -122,7 +123,7 @@ def test_district_minimums_come_before_people(seed, capacity, share):
 @given(seeds, st.booleans(), st.sampled_from([{"sites": 2}, {"budget": 7}]))
 def test_the_relaxation_bounds_every_plan_and_rules_out_no_better_one(seed, capacity, limits):
     problem = small(seed, capacity, **limits)
-    relaxed, _ = bounds.relax(problem, 0.0, 0.0, np.inf, quietly)
+    relaxed, _ = bounds.relax(problem, 0.0, 0.0, np.inf, silent)
     for sites in every_plan(problem):
         assert relaxed.could_beat(served(problem, sites) - 1e-6)[sites].all()
         assert relaxed.bound >= served(problem, sites) - 1e-6

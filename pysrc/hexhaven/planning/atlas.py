@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from hexhaven.planning import Floats, Indices, Progress, quietly, space
+from hexhaven.model import Progress, silent
+from hexhaven.planning import Floats, Indices, space
 from hexhaven.planning.streets import FRAGMENT_M, SAME_PLACE_M, Patch, Streets, components
 from hexhaven.planning.walking import OFF_STREET_M
 
@@ -45,7 +46,7 @@ class Joins:
 class Atlas:
     """For each patch: its `ports`, the number in `gates` that each shares with its twins, and its `scraps` by piece."""
 
-    def __init__(self, patches: Sequence[Callable[[], Patch]], progress: Progress = quietly) -> None:
+    def __init__(self, patches: Sequence[Callable[[], Patch]], progress: Progress = silent) -> None:
         self.count, self.progress = len(patches), progress
         self._patches = Recent(lambda patch: patches[patch](), lambda found: len(found.nodes))
         self._streets = Recent(self._without_scraps, lambda found: len(found.nodes))

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hexhaven.planning import Floats, Mask, Progress
+from hexhaven.model import Progress
+from hexhaven.planning import Floats, Mask
 from hexhaven.planning.problem import Problem
 
 _STEPS = 400

@@ -10,7 +10,8 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from hexhaven.planning import Floats, Mask, Progress, space
+from hexhaven.model import Progress
+from hexhaven.planning import Floats, Mask, space
 from hexhaven.planning.problem import PENALTY, Problem
 
 # The variables' values, if any were found, and the bound.

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hexhaven.planning import Floats, Indices, Progress, quietly, space
+from hexhaven.model import Progress, silent
+from hexhaven.planning import Floats, Indices, space
 from hexhaven.planning.atlas import Atlas, Joins, Recent
 from hexhaven.planning.streets import LONGEST_M
 from hexhaven.planning.walking import DETOUR, OFF_STREET_M, STEP
@@ -22,19 +23,19 @@ _SAME_EDGE_M = 2 * OFF_STREET_M + LONGEST_M
 class Nearest:
     """Walks to these sites along the atlas's streets, or in straight lines if there is none."""
 
-    def __init__(self, sites: Floats, atlas: Atlas | None, progress: Progress = quietly) -> None:
+    def __init__(self, sites: Floats, atlas: Atlas | None, progress: Progress = silent) -> None:
         self._sites, self._progress = sites, progress
         self._routes = None if atlas is None else _Routes(sites, atlas)
         self._remote = np.ones(len(sites), bool) if self._routes is None else np.isinf(self._routes.sites.access_m)
 
-    def distance_m(self, homes: Floats) -> Floats:
-        """Infinite where there is no way to any site."""
+    def distance_m(self, homes: Floats, joins: Joins | None = None) -> Floats:
+        """Infinite where there is no way to any site. `joins` are the homes' own, if they are known."""
         if self._routes is None:
             tree, parts = space.tree_of(self._sites), space.batches(len(homes), STEP, self._progress)
             return np.concatenate([tree.query(homes[part])[0] for part in parts])
         from hexhaven.planning.nearby import nearest_m
 
-        distance_m, remote = self._routes.to(homes)
+        distance_m, remote = self._routes.to(homes, joins)
         for sites, home in (self._sites, np.flatnonzero(remote)), (self._sites[self._remote], np.flatnonzero(~remote)):
             distance_m[home] = np.minimum(distance_m[home], DETOUR * nearest_m(homes.take(home, axis=0), sites))
         return distance_m
@@ -97,9 +98,10 @@ class _Routes:
         self._lower(searched, self._atlas.ports[patch], self._gate_m[self._atlas.gates[patch]])
         return searched.node_m
 
-    def to(self, homes: Floats) -> tuple[Floats, np.ndarray]:
+    def to(self, homes: Floats, joins: Joins | None) -> tuple[Floats, np.ndarray]:
         """Each home's walk to the nearest site, where both are on streets; and which homes are not."""
-        joins, distance_m, along_m = self._atlas.join(homes), np.full(len(homes), np.inf), np.zeros(len(homes))
+        joins = joins or self._atlas.join(homes)
+        distance_m, along_m = np.full(len(homes), np.inf), np.zeros(len(homes))
         for patch in np.flatnonzero(np.bincount(joins.patch + 1)[1:]).tolist():
             at, ends, to_ends_m = self._ways(joins, patch)
             distance_m[at] = np.minimum(*(self._node_m(patch)[ends] + to_ends_m)) + joins.access_m[at]

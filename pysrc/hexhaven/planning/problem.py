@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, sum_by
+from hexhaven.model import Progress, silent
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, sum_by
 from hexhaven.planning.service import Cover, Flow
 
 # One person missing from a district's minimum outweighs this many served elsewhere.
@@ -60,7 +61,7 @@ class Problem:
         uses = (((~self.existing).astype(float), self.sites), (self.cost * ~self.existing, self.budget))
         return [(use, limit) for use, limit in uses if np.isfinite(limit)]
 
-    def service(self, chosen: Mask, progress: Progress = quietly) -> Cover | Flow:
+    def service(self, chosen: Mask, progress: Progress = silent) -> Cover | Flow:
         """Who is served when these sites join the existing ones."""
         if self.capacity is None:
             return Cover(self.reach, self.people, chosen | self.existing)
@@ -89,7 +90,7 @@ class Problem:
             capacity=None if self.capacity is None else self.capacity[sites],
         )
 
-    def reduced(self, progress: Progress = quietly) -> tuple["Problem", Indices]:
+    def reduced(self, progress: Progress = silent) -> tuple["Problem", Indices]:
         """An equal problem without the people whom the existing sites serve for sure, and the sites that it keeps.
 
         A goal or a minimum that is out of reach becomes as much as can be reached.

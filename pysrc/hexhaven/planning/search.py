@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.sparse import csr_array
 
-from hexhaven.planning import Floats, Mask, Progress
+from hexhaven.model import Progress
+from hexhaven.planning import Floats, Mask
 from hexhaven.planning.problem import PENALTY, Problem
 from hexhaven.planning.service import Cover
 

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from hexhaven.planning import NOBODY, Floats, Indices, Mask, Progress, quietly, space, sum_by
+from hexhaven.model import Progress, silent
+from hexhaven.planning import NOBODY, Floats, Indices, Mask, space, sum_by
 
 
 class Cover:
@@ -57,7 +58,7 @@ class Flow:
         people: Floats,
         capacity: Floats,
         opened: Mask,
-        progress: Progress = quietly,
+        progress: Progress = silent,
         last: Mask | None = None,
     ) -> None:
         from hexhaven.planning import kernels

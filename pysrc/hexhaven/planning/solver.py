@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hexhaven.planning import Floats, Indices, Mask, Progress, bounds, quietly
+from hexhaven.model import Progress, silent
+from hexhaven.planning import Floats, Indices, Mask, bounds
 from hexhaven.planning.problem import PENALTY, Problem
 from hexhaven.planning.search import Selection
 
@@ -36,7 +37,7 @@ class Plan:
         return round(1 - self.gains.sum() / self.most_people, 8) + 0.0 if self.most_people else 0.0
 
 
-def solve(problem: Problem, gap: float = 0.005, time_limit_s: float = 30, progress: Progress = quietly) -> Plan:
+def solve(problem: Problem, gap: float = 0.005, time_limit_s: float = 30, progress: Progress = silent) -> Plan:
     """A plan proven to be within `gap` of the best, or else the best one found in the time."""
     core, sites = problem.reduced(progress)
     if not len(sites):

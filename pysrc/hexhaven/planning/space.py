@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from hexhaven.planning import Floats, Indices, Mask, Progress
+from hexhaven.model import Progress
+from hexhaven.planning import Floats, Indices, Mask
 from hexhaven.zonal import earth
 
 _BATCH = 30_000

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hexhaven.planning import Floats, Indices, Mask, Progress, quietly, space, sum_by
+from hexhaven.model import Progress, silent
+from hexhaven.planning import Floats, Indices, Mask, space, sum_by
 from hexhaven.planning.space import Segments, dot
 
 GAP_M = 5.0
@@ -47,7 +48,7 @@ class Streets:
         """At least those that come this near to the box."""
         return self.edges.compress(space.inside(self.nodes, box, margin_m + LONGEST_M).take(self.edges[:, 0]), axis=0)
 
-    def nearest(self, places: Floats, limit_m: float, progress: Progress = quietly) -> tuple[Indices, Floats, Floats]:
+    def nearest(self, places: Floats, limit_m: float, progress: Progress = silent) -> tuple[Indices, Floats, Floats]:
         """Each place's nearest edge, the fraction along it and the distance, which is infinite past the limit."""
         from hexhaven.planning.nearby import nearest_segments
 
@@ -91,7 +92,7 @@ KINDS = ("crossing", "gap", "doubled", "fragment")
 
 
 def build(
-    lines: Lines, progress: Progress = quietly, owns: Callable[[Floats], Mask] | None = None
+    lines: Lines, progress: Progress = silent, owns: Callable[[Floats], Mask] | None = None
 ) -> tuple[Patch, Repairs]:
     """The network, and its repairs. `owns` says which places are the patch's; lines within 1 km matter."""
     repaired = _repaired(lines, progress)

@@ -12,7 +12,8 @@ from scipy.sparse import csr_array, vstack
 from scipy.spatial import KDTree
 
 from hexhaven.errors import TooLarge
-from hexhaven.planning import Floats, Indices, Progress, quietly, space
+from hexhaven.model import Progress, silent
+from hexhaven.planning import Floats, Indices, space
 from hexhaven.planning.streets import Streets
 
 OFF_STREET_M = 250.0
@@ -29,7 +30,7 @@ class Network(Streets):
     access_m: Floats
 
     @classmethod
-    def joining(cls, homes: Floats, streets: Streets, progress: Progress = quietly) -> "Network":
+    def joining(cls, homes: Floats, streets: Streets, progress: Progress = silent) -> "Network":
         segment, fraction, access_m = streets.nearest(homes, OFF_STREET_M, progress)
         joined = np.isfinite(access_m)
         nodes, edges, _ = space.cut(streets.nodes, streets.edges, segment[joined], fraction[joined])
@@ -48,7 +49,7 @@ def check_pairs(pairs: float, radius_m: float, limit: int = MOST_PAIRS) -> None:
 class Walks:
     """Walks from homes to sites, along the streets, or in straight lines if there are none."""
 
-    def __init__(self, homes: Floats, sites: Floats, streets: Streets | None, progress: Progress = quietly) -> None:
+    def __init__(self, homes: Floats, sites: Floats, streets: Streets | None, progress: Progress = silent) -> None:
         self.homes, self.sites, self._progress = homes, sites, progress
         self._graph: csr_array | None = None
         self._detour = 1.0 if streets is None else DETOUR

@@ -29,6 +29,7 @@ class Area:
     `range` has them at the low and the high end of an event's estimate, if demand follows one.
     """
 
+    tile: int | None
     parts: Parts
     homes: Floats
     cell: Indices
@@ -49,7 +50,7 @@ class Demand:
         self._column = situation.demand or ("hit" if situation.event else "population")
         self._estimated = self._event is not None and self._column in ESTIMATES
         self._feature = None if self._estimated or self._column == "population" else self._checked(self._column)
-        on_streets, self._resolution = situation.on_streets(study), homes.resolution(study, situation.radius_m)
+        on_streets, self.resolution = situation.on_streets(study), homes.resolution(study, situation.radius_m)
         self.atlas = ground.atlas() if on_streets else None
         self._last: dict[int | None, Area] = {}
         self._said = False
@@ -75,14 +76,14 @@ class Demand:
 
     def area(self, tile: int | None) -> Area:
         if tile not in self._last:
-            found, stored = parts.read(self._study, tile, self.districts), self.ground.homes(tile, self._resolution)
+            found, stored = parts.read(self._study, tile, self.districts), self.ground.homes(tile, self.resolution)
             counts, columns = stored["counts"], (self._column, *(ESTIMATES[1:] if self._estimated else ()))
             by_part = [self._by_part(tile, found, column) for column in columns]
             people, *ends = ((self._situation.share * np.nan_to_num(each) / counts).repeat(counts) for each in by_part)
             unknown = np.isnan(by_part[0])
             cell, district, known = found.cell.repeat(counts), found.district.repeat(counts), ~unknown.repeat(counts)
             left_out = float(np.nansum(found.population[unknown]))
-            self._last = {tile: Area(found, stored["places"], cell, district, known, people, ends, left_out)}
+            self._last = {tile: Area(tile, found, stored["places"], cell, district, known, people, ends, left_out)}
         return self._last[tile]
 
     def reaches(self, sites: Columns) -> Iterator[tuple[Area, csc_array]]:
@@ -90,7 +91,7 @@ class Demand:
         places, radius_m = space.from_degrees(sites["longitude"], sites["latitude"]), self.radius_m
         if len(self.ground.tiles) > 1:
             # Walls, detours and people who are served already take away some pairs, but not most.
-            each = min(3.6 * (radius_m / homes.spacing_m(self._resolution)) ** 2, self._homes_at_most())
+            each = min(3.6 * (radius_m / homes.spacing_m(self.resolution)) ** 2, self._homes_at_most())
             check_pairs(len(places) * each, radius_m, 3 * MOST_PAIRS)
         for area in self.areas():
             box = space.box_of(area.homes)
@@ -103,7 +104,7 @@ class Demand:
 
     def _homes_at_most(self) -> float:
         cells = db.value(f"SELECT count(*) FROM {self._study.relation('cells')}")
-        return float(cells * 7 ** (self._resolution - self._study.resolution))
+        return float(cells * 7 ** (self.resolution - self._study.resolution))
 
     def mmi_at(self, sites: Columns) -> Floats:
         """The event's intensity in each site's cell; for a site outside the study, in the nearest."""

@@ -12,11 +12,11 @@ from hexhaven.pl.planning import fingerprints, homes
 from hexhaven.pl.planning.columns import Columns
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Mask
-from hexhaven.planning.atlas import Atlas
+from hexhaven.planning.atlas import Atlas, Joins
 from hexhaven.planning.streets import Patch
 
 # A `tile`; the digest that its `homes` are stored under; those of its patches of `streets`, between spaces, or None;
-# and a `sketch` of the roads near it.
+# and a `sketch` of the roads near it. A whole study has no sketch, and may have the `joins` of its homes.
 Entry = dict[str, Any]
 
 
@@ -36,6 +36,14 @@ class Ground:
         if self._entries and resolution == self._usual:
             return _read(self._study, self._entries[tile]["homes"])
         return homes.make(self._study, tile, resolution)
+
+    def joins(self, tile: int | None, resolution: int) -> Joins | None:
+        """Where these homes join the streets, if that is stored."""
+        inputs = self._entries.get(tile, {}).get("joins")
+        return Joins(**_read(self._study, inputs)) if inputs and resolution == self._usual else None
+
+    def join_homes(self) -> Columns:
+        return vars(self._atlas.join(self.homes(None, self._usual)["places"]))
 
     @cached_property
     def _atlas(self) -> Atlas:

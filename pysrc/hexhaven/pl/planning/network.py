@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hexhaven.model import silent
 from hexhaven.pl import db, studies
 from hexhaven.pl.planning import homes
 from hexhaven.pl.planning.ground import Ground
 from hexhaven.pl.planning.request import Situation
-from hexhaven.planning import quietly, space
+from hexhaven.planning import space
 from hexhaven.planning.atlas import Atlas
 from hexhaven.planning.streets import Streets
 from hexhaven.planning.walking import OFF_STREET_M
@@ -39,7 +40,7 @@ def _batches(patches: Iterator[Streets], atlas: Atlas) -> Iterator[list[str]]:
     for streets, ports, gates in zip(patches, atlas.ports, atlas.gates, strict=True):
         degrees, number = space.to_degrees(streets.nodes), nodes + np.arange(len(streets.nodes))
         number[ports] = gates + 1
-        for part in space.batches(len(streets.edges), "Listing streets", quietly):
+        for part in space.batches(len(streets.edges), "Listing streets", silent):
             start, end = ends = streets.edges[part].T
             ids = edges + np.arange(part.start, part.stop)
             columns = (ids, *number[ends], streets.length_m(ends), *degrees[start].T, *degrees[end].T)

@@ -29,4 +29,4 @@ def rows(bench: Bench) -> Iterator[Row]:
     ours, theirs = (sum(costs[stage].wall_s for stage in scaling.STAGES) for costs in (large, small))
     yield Row("All but the plan: time", size, "", ours)
     yield Row("All but the plan: time a cell", size, peer, ours / cells, theirs / fewer, at_most_times=1.2)
-    yield scaling.edit_row(url, size)
+    yield from scaling.edit_rows(url, size)

@@ -75,6 +75,7 @@ RESULTS = """
 EDIT = """
     UPDATE roads SET geom = ST_Translate(roads.geom, 0.001, 0) FROM districts
     WHERE code = '2_2' AND ST_Intersects(districts.geom, roads.geom)"""
+ALONE = "SET max_parallel_workers_per_gather = 0; SET max_parallel_maintenance_workers = 0"
 REFRESH = "SELECT hex_refresh('country')"
 
 
@@ -88,7 +89,7 @@ class Cost:
 def measured(url: str, statement: str) -> Cost:
     """What a new backend spends on the statement, with no parallel workers to take any of it."""
     with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("SET max_parallel_workers_per_gather = 0; SET max_parallel_maintenance_workers = 0")
+        connection.execute(ALONE)
         start = time.perf_counter()
         connection.execute(statement)
         wall_s = time.perf_counter() - start
@@ -109,17 +110,22 @@ def generate(url: str, cells: int) -> None:
         connection.execute(SOURCES.format(cells=cells, side=round(side, 1), step=DISTRICT_DEGREES))
 
 
-def edit_row(url: str, size: str) -> Row:
+def edit_rows(url: str, size: str) -> Iterator[Row]:
     """The full refresh checks every source, and works out everything again, from the same edited roads."""
-    before = ask(url, RESULTS)
+    before, seconds = ask(url, RESULTS), {}
     ask(url, "VACUUM ANALYZE")
-    ask(url, EDIT)
-    partly, after = measured(url, REFRESH), ask(url, RESULTS)
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(ALONE)
+        for state in "in a new connection", "a second time":
+            ask(url, EDIT)
+            seconds[state], _ = timed(partial(connection.execute, REFRESH), repeats=1)
+    after = ask(url, RESULTS)
     ask(url, FORGET)
-    wholly = measured(url, REFRESH)
+    full = measured(url, REFRESH)
     assert before != after == ask(url, RESULTS)
-    job = "Refresh after one district's roads change, in a new connection"
-    return Row(job, size, "a full refresh", partly.wall_s, wholly.wall_s, faster=20)
+    for state, edit_s in seconds.items():
+        job = f"Refresh after one district's roads change, {state}"
+        yield Row(job, size, "a full refresh", edit_s, full.wall_s, faster=20)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -146,4 +152,4 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     for stage in later:
         ask(url, stage)
-    yield edit_row(url, size)
+    yield from edit_rows(url, size)

@@ -1,4 +1,4 @@
-"""Runs benchmarks, and rewrites their sections of docs/performance.md."""
+"""Runs benchmarks, and rewrites their sections of docs/performance.md, or of the `PAGE` that one names."""
 
 import argparse
 import importlib
@@ -15,7 +15,7 @@ from hexhaven.server import embedded
 from hexhaven.server.cluster import Cluster
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.parent / "docs" / "performance.md"
+DOCS, PAGE = FOLDER.parent / "docs", "performance.md"
 HEADER = "| Job | Input | Hexhaven | Peer | Peer's | Ratio | Target |\n|---|---|--:|---|--:|--:|---|"
 
 
@@ -55,12 +55,12 @@ def _machine(bench: Bench) -> str:
     )
 
 
-def _write(name: str, text: str) -> None:
+def _write(page: Path, name: str, text: str) -> None:
     """Replace what stands between the page's two marks for this name."""
     start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
-    before, found, rest = PAGE.read_text().partition(start)
+    before, found, rest = page.read_text().partition(start)
     before += "" if found else f"\n## {name.capitalize()}\n\n"
-    PAGE.write_text(f"{before}{start}\n{text}\n{end}{rest.partition(end)[2] or chr(10)}")
+    page.write_text(f"{before}{start}\n{text}\n{end}{rest.partition(end)[2] or chr(10)}")
 
 
 def _run(bench: Bench, name: str, write: bool) -> bool:
@@ -76,8 +76,8 @@ def _run(bench: Bench, name: str, write: bool) -> bool:
         traceback.print_exc()
         return False
     if write:
-        _write(name, "\n".join(lines))
-        _write("machine", _machine(bench))
+        _write(DOCS / getattr(module, "PAGE", PAGE), name, "\n".join(lines))
+        _write(DOCS / PAGE, "machine", _machine(bench))
     return True
 
 
@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)} (default: all but country)"
     )
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="put the tables in the docs")
     arguments = parser.parse_args()
     if "HEXHAVEN_DATA" not in os.environ:
         sys.exit("error: set HEXHAVEN_DATA to the folder of real data")

@@ -12,6 +12,7 @@ import psycopg
 
 from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 
+PAGE = "scaling.md"
 CELLS_A_DISTRICT = 4150  # at resolution 9
 DISTRICT_DEGREES = 0.2
 
@@ -128,28 +129,40 @@ def edit_rows(url: str, size: str) -> Iterator[Row]:
         yield Row(job, size, "a full refresh", edit_s, full.wall_s, faster=20)
 
 
-def rows(bench: Bench) -> Iterator[Row]:
-    url = bench.new_database("country")
-    generate(url, 500_000)
-    grid, layers, _, *later = STAGES.values()
-    ask(url, f"{grid}; {layers}")
-    ask(url, "VACUUM ANALYZE")
-    size = f"{ask(url, 'SELECT count(*) FROM country.cells')[0]:,} synthetic cells"
-
+def job_rows(bench: Bench, template: str, size: str, plain_s: float) -> Iterator[Row]:
+    """`template` is a database with the layers and no features, which `hex_refresh` takes `plain_s` to build."""
     seconds, results = {}, set()
-    for jobs in None, 1, 2:
-        with bench.connect() as connection:
-            connection.execute("DROP DATABASE IF EXISTS copy")
-            connection.execute("CREATE DATABASE copy TEMPLATE country")
-            connection.execute("CHECKPOINT")
-        url = bench.cluster.url("copy")
-        build = partial(bench.cli, "refresh", "country", "--jobs", jobs, db=url) if jobs else partial(ask, url, REFRESH)
-        seconds[jobs], _ = timed(build, repeats=1)
+    for jobs in 1, 2:
+        copy(bench, template, "jobs")
+        url = bench.cluster.url("jobs")
+        seconds[jobs], _ = timed(partial(bench.cli, "refresh", "country", "--jobs", jobs, db=url), repeats=1)
         results.add(ask(url, RESULTS))
+        ask(bench.url, "DROP DATABASE jobs WITH (FORCE)")
     assert len(results) == 1
     yield Row("First `hexhaven refresh`, `--jobs 2`", size, "`--jobs 1`", seconds[2], seconds[1], faster=1.7)
-    yield Row("The same", size, "`hex_refresh`, which stages nothing", seconds[2], seconds[None])
+    yield Row("The same", size, "`hex_refresh`, which stages nothing", seconds[2], plain_s)
 
-    for stage in later:
-        ask(url, stage)
+
+def copy(bench: Bench, template: str, name: str) -> None:
+    ask(bench.url, f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
+
+
+def built(bench: Bench, name: str, cells: int, stages: dict[str, str]) -> tuple[str, int, dict[str, Cost]]:
+    """The URL of a new country, its cells, and each stage's cost. The database NAME_layers is a copy from early on."""
+    url, costs = bench.new_database(name), {}
+    generate(url, cells)
+    for stage, statement in stages.items():
+        costs[stage] = measured(url, statement)
+        if stage == "Layers":
+            ask(url, "VACUUM ANALYZE")
+            copy(bench, name, f"{name}_layers")
+    count, scored = ask(url, "SELECT count(*), count(score) FROM country.shelter_cells")
+    assert scored == count >= cells
+    return url, count, costs
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    url, cells, costs = built(bench, "country", 500_000, STAGES)
+    size = f"{cells:,} synthetic cells"
+    yield from job_rows(bench, "country_layers", size, costs["Features and maps"].wall_s)
     yield from edit_rows(url, size)

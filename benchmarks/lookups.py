@@ -14,7 +14,7 @@ ADD_STUDY = """
     INSERT INTO hexhaven.scores
     SELECT cell::bigint, s.id, abs(hashint8(cell::bigint)) / 2147483648.0, s.direct, s.name
     FROM hexhaven._studies AS s,
-         (SELECT h3_grid_disk(hexhaven._cell_at(point({longitude}, 30), {root}), 1) LIMIT {tops}) AS tops (top),
+         (SELECT h3_grid_disk(hexhaven._cell_at(point({longitude}, 30), {root}), 2) LIMIT {tops}) AS tops (top),
          generate_series({root}, 9) AS level, h3_cell_to_children(top, level) AS cell
     WHERE s.name = '{name}'
 """
@@ -36,11 +36,22 @@ def _sample(connection: psycopg.Connection, table: str, study: str) -> None:
     )
 
 
+def _newest(connection: psycopg.Connection, study: str) -> float:
+    """The time for each row of a sample of the study that has just been added."""
+    connection.execute("RESET ROLE")
+    connection.execute("VACUUM ANALYZE hexhaven.scores")
+    connection.execute("SET ROLE bench_analyst")
+    _sample(connection, f"{study}_sample", study)
+    return _per_row(connection, "shelter_score(cell)", f"{study}_sample")[0]
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     with psycopg.connect(bench.new_database("lookups"), autocommit=True) as connection:
         connection.execute("CREATE ROLE bench_analyst IN ROLE hexhaven_analyst")
         connection.execute("SET ROLE bench_analyst")
-        for number in range(5):
+        connection.execute(ADD_STUDY.format(name="town", longitude=-60, root=5, tops=11))
+        small = _newest(connection, "town")
+        for number in range(4):
             connection.execute(ADD_STUDY.format(name=f"city_{number}", longitude=-40 + 2 * number, root=5, tops=7))
         connection.execute(ADD_STUDY.format(name="city", longitude=-50, root=4, tops=2))
         connection.execute(
@@ -57,7 +68,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         _sample(connection, "sample", "city")
         bare, total = _per_row(connection, "city.bare_score(cell)", "sample")
         _, coarse_total = _per_row(connection, "city.bare_score(coarser)", "sample")
-        studies, peer = "six synthetic studies, 118,000 cells", "bare SQL function"
+        studies, peer = "six synthetic studies, 127,000 cells", "bare SQL function"
         for job, column, expected, limit in (
             ("`shelter_score`, per row", "cell", total, 2),
             ("The same, for a finer cell", "finer", total, 10),
@@ -66,15 +77,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             ours, found = _per_row(connection, f"shelter_score({column})", "sample")
             assert found == expected
             yield Row(job, studies, peer, ours, bare, at_most_times=limit)
-            if column == "cell":
-                small = ours
 
         connection.execute(ADD_STUDY.format(name="country", longitude=-140, root=2, tops=6))
-        connection.execute("RESET ROLE")
-        connection.execute("VACUUM ANALYZE hexhaven.scores")
-        connection.execute("SET ROLE bench_analyst")
-        _sample(connection, "wide_sample", "country")
-        large, _ = _per_row(connection, "shelter_score(cell)", "wide_sample")
-        yield Row(
-            "`shelter_score`, per row", "5 million synthetic cells", "itself, above", large, small, at_most_times=2
-        )
+        large, peer = _newest(connection, "country"), "itself, with only 26,000 cells"
+        yield Row("`shelter_score`, per row", "5 million synthetic cells", peer, large, small, at_most_times=2)

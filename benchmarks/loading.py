@@ -47,9 +47,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     with psycopg.connect(url, autocommit=True) as connection:
 
         def ours(name: str, sources: list[Layer]) -> None:
-            with connection.transaction(), filling.in_turn(connection, sources, WORLD, silent) as fill:
-                for n in range(len(sources)):
-                    fill(Identifier(f"{name}_{n}"))
+            with connection.transaction():
+                for n, layer in enumerate(sources):
+                    filling.fill(connection, Identifier(f"{name}_{n}"), layer, WORLD, silent)
 
         def theirs(name: str, index_last: bool) -> None:
             for n, layer in enumerate(vectors):

@@ -1,20 +1,17 @@
-"""Filling source tables from their files, with the study and a margin that suits each layer's role."""
+"""Filling one source table from its file, with the study and a margin that suits the layer's role."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import psycopg
 from psycopg.sql import Identifier
 
 from hexhaven.ingest import files, places, store
-from hexhaven.ingest.ahead import ahead
 from hexhaven.ingest.dataset import Issue
 from hexhaven.ingest.layer import Layer
 from hexhaven.ingest.places import Region
-from hexhaven.ingest.records import Batch, Records
+from hexhaven.ingest.records import Records
 from hexhaven.ingest.store import Stored
 from hexhaven.model import Progress
 
@@ -37,41 +34,16 @@ def around(study: Region, resolution: int) -> Region:
     return study.widened(MARGIN_KM + 5 * _H3_EDGE_KM / 7 ** (resolution / 2))
 
 
-@contextmanager
-def in_turn(
-    connection: psycopg.Connection, layers: Iterable[Layer], region: Region | None, progress: Progress
-) -> Iterator[Callable[[Identifier], Stored]]:
-    """A function that fills a table from the next of these layers. Later files are read while the server works."""
-
-    def fill(table: Identifier) -> Stored:
-        write, options = next(parts)
-        return replace(write(connection, table, iter(parts.__next__, None), progress), options=options)
-
-    with ahead((part for layer in layers for part in _parts(layer, region)), _size) as parts:
-        yield fill
-
-
-def _parts(layer: Layer, region: Region | None) -> Iterator[Any]:
-    """What stores the layer, with the columns or bands that its keys then name; its tiles or batches; and None."""
+def fill(
+    connection: psycopg.Connection, table: Identifier, layer: Layer, region: Region | None, progress: Progress
+) -> Stored:
+    kind = layer.role.partition(".")[0]
     if files.is_raster(layer.location):
         from hexhaven.ingest.rasters import Mosaic
 
-        mosaic = Mosaic(layer)
-        yield store.tiles, {key: n for n, key in enumerate(layer.bands(), 1) if key != "band"}
-        yield from mosaic.tiles(region)
-    else:
-        records = Records(layer)
-        yield store.rows, dict(records.columns.by_key())
-        yield from _batches(records, layer, region)
-    yield None
-
-
-def _size(part: Any) -> int:
-    return part.table.nbytes if isinstance(part, Batch) else len(part or ())
-
-
-def _batches(records: Records, layer: Layer, region: Region | None) -> Iterator[Batch]:
-    kind = layer.role.partition(".")[0]
+        stored = store.tiles(connection, table, Mosaic(layer).tiles(region), progress)
+        return replace(stored, options={key: n for n, key in enumerate(layer.bands(), 1) if key != "band"})
+    records = Records(layer)
     crop = kind not in _WHOLE
     if kind in _NEAREST and region and layer.has_places:
         # Which feature is nearest is known only after `where`, which runs in the database.
@@ -79,7 +51,8 @@ def _batches(records: Records, layer: Layer, region: Region | None) -> Iterator[
         region = region.widened(_reach_km(records, region, kind in _MAY_BE_FAR))
     elif kind in _SPARSE and region:
         region = region.widened(2 * _circle(region)[1])
-    return records.batches(region, crop=crop)
+    stored = store.rows(connection, table, records.batches(region, crop=crop), progress)
+    return replace(stored, options=dict(records.columns.by_key()))
 
 
 def _circle(region: Region) -> tuple[tuple[float, float], float]:

@@ -1,9 +1,9 @@
 """Bringing a study in line with its study file, in one transaction. The readers are imported only if there is work."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from psycopg.sql import Identifier
 from psycopg.types.json import Jsonb
@@ -44,19 +44,12 @@ def load_study(session: "Session", study_file: StudyFile, only: str | None = Non
         with access.acting_as(connection, access.owner_of(connection, study_file.name)) if exists else nullcontext():
             load.districts(create=not exists)
             load.osm()
-            load.layers()
+            # Shelters go last, or they would be aligned again after each source of sites.
+            for role, layers in sorted(study_file.layers().items(), key=lambda item: item[0] == "shelters"):
+                for position, layer in enumerate(layers, 1):
+                    load.layer(role, position, layer)
             load.remove_leftovers()
         return summary.of(session.connection, study_file.name, load.changed)
-
-
-class _Change(NamedTuple):
-    """A source that has to be loaded."""
-
-    role: str
-    layer: Layer
-    table: str  # the name of the study's own table for it
-    source: str
-    digest: str
 
 
 class _Load:
@@ -122,8 +115,7 @@ class _Load:
     def _set_districts(self, layer: Layer, digest: str, create: bool) -> None:
         # A new study has no schema yet, and keeps a copy of its districts anyway.
         source = self.tables[layer.table] if layer.table else _DISTRICTS
-        with self._filling([layer], anywhere=True) as fill:
-            stored = None if layer.table else fill(Identifier(*_DISTRICTS.split(".")))
+        stored = None if layer.table else self._fill(Identifier(*_DISTRICTS.split(".")), layer, None)
         options = _options(layer, digest, stored) | {"synthetic": self.study_file.synthetic, "loaded": None}
         if create:
             arguments = (self.name, source, self.study_file.resolution, Jsonb(options))
@@ -140,18 +132,7 @@ class _Load:
         if stored:
             self.run(f"DROP TABLE {_DISTRICTS}")
 
-    def layers(self) -> None:
-        # Shelters go last, or they would be aligned again after each source of sites.
-        roles = sorted(self.study_file.layers().items(), key=lambda item: item[0] == "shelters")
-        found = (self._change(role, n, layer) for role, layers in roles for n, layer in enumerate(layers, 1))
-        changes = list(filter(None, found))
-        with self._filling([change.layer for change in changes]) as fill:
-            for role, layer, name, source, digest in changes:
-                with self._step(role, layer.label):
-                    stored = None if layer.table else fill(Identifier(self.name, name))
-                    self._add(role, source, _options(layer, digest, stored), stored)
-
-    def _change(self, role: str, position: int, layer: Layer) -> _Change | None:
+    def layer(self, role: str, position: int, layer: Layer) -> None:
         kind, _, feature = role.partition(".")
         name = "_".join(filter(None, ("source", kind, str(position) if position > 1 else "", feature)))
         with files.blamed_on(f"[{role}]"):
@@ -160,8 +141,11 @@ class _Load:
                 raise InvalidArgument(f"table {source} is given twice", hint='Join the two "where" keys with OR.')
             self.wanted.add((role, source))
             digest = _digest(layer, self.boxes)
-        unchanged = self.only not in (None, role) or self.known.get((role, source)) == digest
-        return None if unchanged else _Change(role, layer, name, source, digest)
+            if self.only not in (None, role) or self.known.get((role, source)) == digest:
+                return
+        with self._step(role, layer.label):
+            stored = None if layer.table else self._fill(Identifier(self.name, name), layer, self._region())
+            self._add(role, source, _options(layer, digest, stored), stored)
 
     def osm(self) -> None:
         if (extract := self.study_file.osm) is None or not (roles := self.study_file.osm_roles()):
@@ -198,13 +182,10 @@ class _Load:
 
             store.drop_replaced(self.session.connection, self.name)
 
-    def _filling(self, layers: list[Layer], anywhere: bool = False) -> AbstractContextManager[Any]:
-        if not (in_files := [layer for layer in layers if not layer.table]):
-            return nullcontext()
+    def _fill(self, table: Identifier, layer: Layer, region: "Region | None") -> "Stored":
         from hexhaven.ingest import filling
 
-        region = None if anywhere else self._region()
-        return filling.in_turn(self.session.connection, in_files, region, self.session.progress)
+        return filling.fill(self.session.connection, table, layer, region, self.session.progress)
 
     @contextmanager
     def _step(self, role: str, label: str) -> Iterator[None]:

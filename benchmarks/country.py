@@ -19,8 +19,8 @@ TABLES = {
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    _, fewer, small = scaling.built(bench, "tenth", 500_000, STAGES)
-    url, cells, large = scaling.built(bench, "nation", 5_000_000, STAGES)
+    _, fewer, small = scaling.built(bench, "tenth", 11, STAGES)
+    url, cells, large = scaling.built(bench, "nation", 36, STAGES)
     size, peer = f"{cells:,} synthetic cells", f"{fewer:,} cells"
     for stage, cost in large.items():
         yield Row(f"{stage}: CPU a cell", size, peer, cost.cpu_s / cells, small[stage].cpu_s / fewer, at_most_times=1.2)

@@ -1,6 +1,5 @@
 """Jobs and edits in a generated country, in which every figure is synthetic."""
 
-import math
 import os
 import time
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import psycopg
 from benchmarks.harness import Bench, Row, backend_peak_mb, timed
 
 PAGE = "scaling.md"
-CELLS_A_DISTRICT = 4150  # at resolution 9
+CELLS_A_DISTRICT = 4000  # roughly, at resolution 9
 DISTRICT_DEGREES = 0.2
 
 # Everything is in proportion to the area: a road for 5 cells, a building for 5, a POI for 10, a shelter for 200.
@@ -105,8 +104,9 @@ def ask(url: str, query: str) -> tuple:
         return found.fetchone() if found.description else ()
 
 
-def generate(url: str, cells: int) -> None:
-    side = (math.ceil((cells / CELLS_A_DISTRICT) ** 0.5) - 1) * DISTRICT_DEGREES
+def generate(url: str, across: int) -> None:
+    """A square of districts, this many across."""
+    cells, side = across**2 * CELLS_A_DISTRICT, (across - 1) * DISTRICT_DEGREES
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(SOURCES.format(cells=cells, side=round(side, 1), step=DISTRICT_DEGREES))
 
@@ -147,22 +147,22 @@ def copy(bench: Bench, template: str, name: str) -> None:
     ask(bench.url, f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
 
 
-def built(bench: Bench, name: str, cells: int, stages: dict[str, str]) -> tuple[str, int, dict[str, Cost]]:
+def built(bench: Bench, name: str, across: int, stages: dict[str, str]) -> tuple[str, int, dict[str, Cost]]:
     """The URL of a new country, its cells, and each stage's cost. The database NAME_layers is a copy from early on."""
     url, costs = bench.new_database(name), {}
-    generate(url, cells)
+    generate(url, across)
     for stage, statement in stages.items():
         costs[stage] = measured(url, statement)
         if stage == "Layers":
             ask(url, "VACUUM ANALYZE")
             copy(bench, name, f"{name}_layers")
     count, scored = ask(url, "SELECT count(*), count(score) FROM country.shelter_cells")
-    assert scored == count >= cells
+    assert scored == count, (scored, count)
     return url, count, costs
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    url, cells, costs = built(bench, "country", 500_000, STAGES)
+    url, cells, costs = built(bench, "country", 11, STAGES)
     size = f"{cells:,} synthetic cells"
     yield from job_rows(bench, "country_layers", size, costs["Features and maps"].wall_s)
     yield from edit_rows(url, size)

@@ -241,7 +241,7 @@ def text(path: Path, encoding: str | None, member: str | None = None, hint: str 
 
 
 def fingerprint(file: str | None, *settings: object) -> str:
-    """A hash that changes with the file's content, the settings or the way that files are read, but not with its path."""
+    """A hash that changes with the file's content, the settings or the readers, but not with its path."""
     state = json.dumps([_READERS_VERSION, file and _digests(file), *settings], sort_keys=True)
     return hashlib.sha256(state.encode()).hexdigest()
 

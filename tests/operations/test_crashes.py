@@ -67,7 +67,7 @@ def site(cli, tmp_path_factory):
         subprocess.run([*as_root, "umount", "--lazy", home], check=True)
 
 
-@pytest.mark.parametrize("during", ["COPY", "SELECT hex_refresh", "SELECT shelter_train"])
+@pytest.mark.parametrize("during", ["COPY", "SELECT hex_refresh", "SELECT hexhaven._train_for_jobs"])
 @pytest.mark.parametrize("victim", ["command", "backend", "server"])
 def test_kill_leaves_the_last_good_results_and_the_next_run_recovers(site, victim, during):
     site.change_the_files()

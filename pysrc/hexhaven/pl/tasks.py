@@ -35,8 +35,8 @@ def of_refresh(study: Study) -> list[tuple[str, int, str]]:
         return []
     from hexhaven.pl.planning import preparing
 
-    found = [("feature", tile, details) for tile, details in features.outstanding(study, every).items()]
     run = db.value("SELECT gen_random_uuid()::text")
+    found = [("feature", tile, details) for tile, details in features.outstanding(study, every, run).items()]
     return found + [("ground", tile, run) for tile in preparing.outstanding(study, every)]
 
 

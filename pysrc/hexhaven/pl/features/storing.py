@@ -67,12 +67,12 @@ def stale(study: Study) -> bool:
     return stored.intact(study).inputs != _inputs(study, definitions.groups(study))
 
 
-def outstanding(study: Study, every: list[int]) -> dict[int, str]:
+def outstanding(study: Study, every: list[int], run: str) -> dict[int, str]:
     """The tiles that the next refresh may have to work out, each with what `tiling.stage` needs to know."""
     groups, before = definitions.groups(study), stored.intact(study)
     inputs, changed = _inputs(study, groups), layers.changed_roles(study)
     due = {g.role for g in groups if g.rows and (g.role in changed or before.inputs.get(g.name) != inputs[g.name])}
-    return tiling.tasks(study, due, every, before.tiles)
+    return tiling.tasks(study, run, due, every, before.tiles)
 
 
 def refresh(study: Study) -> bool:
@@ -109,8 +109,9 @@ def _write_tiles(
 ) -> dict[str, Digests]:
     """`retired` is None if the features have the names that they had."""
     by_tile = {str(tile): before.tiles.get(str(tile), {}) for tile in every}
-    people, same = "population" in {group.role for group in due}, retired is None and bool(before.checksums)
-    with tiling.building(study, {group.role for group in due}) as build:
+    roles = {group.role for group in due}
+    people, same = "population" in roles, retired is None and bool(before.checksums)
+    with tiling.building(study, roles) as build:
         near = build.changes(every, before.tiles)
         for tile in tiles.shared(study, "feature", [tile for tile in every if near[tile] or people or not same]):
             was = by_tile[str(tile)]

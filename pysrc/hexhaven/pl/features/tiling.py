@@ -120,9 +120,11 @@ def building(study: Study, roles: Collection[str]) -> Iterator[Build]:
     surroundings.drop_views(roles)
 
 
-def tasks(study: Study, roles: Collection[str], every: list[int], stored: Mapping[str, Digests]) -> dict[int, str]:
+def tasks(
+    study: Study, run: str, roles: Collection[str], every: list[int], stored: Mapping[str, Digests]
+) -> dict[int, str]:
     """The tiles that these roles may have changed, with the JSON that `stage` takes."""
-    common = {"roles": sorted(set(roles) - {"population"}), "run": db.value("SELECT gen_random_uuid()::text")}
+    common = {"roles": sorted(set(roles) - {"population"}), "run": run}
     return {
         tile: db.to_json(common | {"stored": {role: stored.get(str(tile), {}).get(role) for role in changed}})
         for tile, changed in Build(study, common["roles"]).changes(every, stored, ahead=True).items()

@@ -58,10 +58,10 @@ def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> tu
     # An id's resolution is in its high bits, so every cell that is coarser than a tile has a lower id.
     coarser = "true" if changed is None else f"cell < {every[0] >> RESOLUTION_SHIFT << RESOLUTION_SHIFT}"
     db.run(f"DELETE FROM hexhaven.scores WHERE study_id = $1 AND {coarser}", study.id)
-    after = dict(before)
+    after, inputs = dict(before), _inputs(study, model_id)
     for tile in tiles.shared(study, "score", due):
         if changed is None:
-            ids, scores = _ids(study, tile), _staged(study, tile, model_id)
+            ids, scores = _ids(study, tile), _staged(study, tile, inputs)
             scores = _predict(study, ids, scorer) if scores is None else scores
         else:
             ids, scores = _taken_out(study, tile, coarsest)
@@ -140,20 +140,21 @@ def _inputs(study: Study, model_id: int) -> str:
     return db.digest(model_id, features.fingerprint(study))
 
 
-def _staged(study: Study, tile: int, model_id: int) -> NDArray[np.floating] | None:
+def _staged(study: Study, tile: int, inputs: str) -> NDArray[np.floating] | None:
     query = "SELECT unnest(figures) AS score FROM hexhaven._staged_features WHERE (study, tile, inputs) = ($1, $2, $3)"
-    found = db.arrays(query, study.name, tile, _inputs(study, model_id), columns={"score": "float8"})["score"]
+    found = db.arrays(query, study.name, tile, inputs, columns={"score": "float8"})["score"]
     return found if len(found) else None
 
 
 def stage(study: Study, tile: int, task: str) -> bool:
     """A job's work: one tile's scores by the model version that `task` names, staged as a feature with no name."""
     version = reading.model(study, int(task), files=False)
-    if _staged(study, tile, version.id) is not None:
+    inputs = _inputs(study, version.id)
+    if _staged(study, tile, inputs) is not None:
         return False
     scores = _predict(study, _ids(study, tile), _scorer(study, version.version, str(version)), alone=True)
     query = "INSERT INTO hexhaven._staged_features VALUES ($1, $2, $3, '', $4::float8[])"
-    return bool(db.run(query, study.name, tile, _inputs(study, version.id), scores))
+    return bool(db.run(query, study.name, tile, inputs, scores))
 
 
 @lru_cache(maxsize=1)

@@ -14,13 +14,13 @@ from tests.operations.state import ANSWERS
 
 pytestmark = pytest.mark.slow
 
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
+# What a load, a refresh and training write to. Whoever holds a table's advisory lock stops a run there, with its rows
+# written and not yet committed.
+GATED = ["city.source_buildings", "city.features", "hexhaven.models"]
+GATE = """
+    CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(TG_RELID::bigint); RETURN NULL; END'"""
+HELD_UP = "SELECT pid FROM pg_stat_activity WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
 
 
 class Site:
@@ -61,22 +61,28 @@ def site(cli, tmp_path_factory):
     site = Site(cli, home, files)
     try:
         site.run()
+        with site.connect() as db:
+            db.execute(GATE)
+            for table in GATED:
+                db.execute(f"CREATE TRIGGER gate AFTER INSERT ON {table} EXECUTE FUNCTION gate()")
         yield site
     finally:
         site.cli("server", "stop")
         subprocess.run([*as_root, "umount", "--lazy", home], check=True)
 
 
-@pytest.mark.parametrize("during", ["COPY", "SELECT hex_refresh", "SELECT hexhaven._train_for_jobs"])
+@pytest.mark.parametrize("table", GATED)
 @pytest.mark.parametrize("victim", ["command", "backend", "server"])
-def test_kill_leaves_the_last_good_results_and_the_next_run_recovers(site, victim, during):
+def test_kill_leaves_the_last_good_results_and_the_next_run_recovers(site, victim, table):
     site.change_the_files()
-    command = site.start_run()
     with site.connect() as db:
-        running = "SELECT pid FROM pg_stat_activity WHERE state = 'active' AND starts_with(ltrim(query), %s)"
-        [backend] = wait_for(lambda: db.column(running, during))
+        db.execute("SELECT pg_advisory_lock(%s::regclass::bigint)", [table])
+        command = site.start_run()
+        while not (held_up := db.column(HELD_UP)):
+            assert command.poll() is None, command.communicate()
+            time.sleep(0.02)
+        [backend], before = held_up, db.rows(ANSWERS)
         os.kill(backend, signal.SIGSTOP)
-        before = db.rows(ANSWERS)
     postmaster = int((site.home / "data" / "postmaster.pid").read_text().split()[0])
     os.kill({"command": command.pid, "backend": backend, "server": postmaster}[victim], signal.SIGKILL)
     if victim == "command":

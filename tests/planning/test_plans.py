@@ -105,7 +105,7 @@ def test_people_gained_is_what_coverage_measures_once_the_sites_are_built(city, 
     served = f"SELECT sum(people - people_unserved) FROM shelter_coverage('city', {situation}{{}})"
     before, saved = (
         city.value(served.format("")),
-        "candidates => 'all', gap => 0.1, time_limit_s => 1, save_as => 'new'",
+        "candidates => 'all', gap => 1, save_as => 'new'",
     )
     gained = city.value(f"SELECT sum(people_gained) FROM shelter_plan('city', 30, {situation}, {saved})")
     assert gained > 1000
@@ -245,7 +245,7 @@ def test_a_long_solve_can_be_cancelled_and_saves_nothing(city):
     city.add_notice_handler(
         cancel := lambda notice: notice.message_primary.startswith("Solving") and city.cancel_safe()
     )
-    hard = "goal => 0.9, radius_m => 700, candidates => 'all', gap => 0, time_limit_s => 60, save_as => 'x'"
+    hard = "goal => 0.9, radius_m => 700, candidates => 'all', gap => 0, time_limit_s => 900, save_as => 'x'"
     try:
         assert city.error(f"SELECT shelter_plan('city', {hard})").sqlstate == "57014"
     finally:

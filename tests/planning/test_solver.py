@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-import time
 from dataclasses import replace
 from resource import RUSAGE_CHILDREN, getrusage
 
@@ -184,7 +183,7 @@ def test_highs_stops_when_progress_raises():
 
     def progress(step, done, total):
         if step.startswith("Solving"):
-            raised.append(time.monotonic())
+            raised.append(step)
             raise KeyboardInterrupt
 
     threads, used_s = threading.active_count(), sum(getrusage(RUSAGE_CHILDREN)[:2])

@@ -1,12 +1,11 @@
 """quake_train, which model answers, and the model run on given factors."""
 
-import time
-
 import numpy as np
 import pytest
 from scipy.stats import norm, spearmanr
 
 from hexhaven.quake.impact import curve
+from tests.fixtures.cancels import assert_cancel_stops
 
 
 def report(db, study="town", event="quake", hit="6000 - 1000 * x + 100 * y"):
@@ -127,14 +126,9 @@ def test_the_papers_steps_agree_with_each_other(struck_city):
         assert error_rate == (pytest.approx(abs(reported - estimate) / reported) if reported else None)
 
 
-def test_training_is_cancelled_promptly_and_leaves_no_model(town):
+def test_a_cancel_stops_a_long_training_and_leaves_no_model(town):
     db = town()
     report(db, hit="(x * 7 + y * 13) % 10 * 900")
-    db.execute("SELECT quake_train('town', 'quake', 'bp', epochs => 1)")
-    db.execute("SET LOCAL statement_timeout = '300ms'")
-    start = time.monotonic()
-    with pytest.raises(Exception, match="statement timeout"), db.transaction():
-        db.execute("SELECT quake_train('town', 'quake', 'bp', hidden => 1, epochs => 100000)")
-    assert time.monotonic() - start < 2.3
-    db.execute("RESET statement_timeout")
-    assert db.value("SELECT count(*) FROM hexhaven.models") == 1
+    endless = "SELECT quake_train('town', 'quake', 'bp', hidden => 1, epochs => 100000)"
+    assert_cancel_stops(db, "training the paper's network", endless)
+    assert db.value("SELECT count(*) FROM hexhaven.models") == 0

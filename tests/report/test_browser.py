@@ -59,8 +59,8 @@ def pixel(page, number, longitude, latitude):
 
 def tooltip(page, number, *place):
     page.mouse.move(*pixel(page, number, *place), steps=2)
-    # Leaflet looks for the shape under the pointer at most once in 32 ms.
-    page.wait_for_timeout(100)
+    # Leaflet looks for the shape under the pointer at most once in 32 ms. The page's timers fire in order.
+    page.evaluate("new Promise(done => setTimeout(done, 50))")
     page.mouse.move(*pixel(page, number, *place))
     return page.locator(".map").nth(number).locator(".leaflet-tooltip").last
 

@@ -1,12 +1,10 @@
 """shelter_train, and the scores that it and a refresh store."""
 
-import time
-
 import numpy as np
-import psycopg
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from tests.fixtures.cancels import assert_cancel_stops
 from tests.fixtures.server import Database
 
 MORE_SCHOOLS = "UPDATE city.source_pois SET class = 'school' WHERE source_row % 40 = 0"
@@ -203,13 +201,10 @@ def test_a_bad_argument_is_named_with_its_cure(trained, arguments, hint):
     assert hint in trained.error(f"SELECT shelter_train('city', {arguments})").message_hint
 
 
-def test_a_timeout_stops_training_soon_and_leaves_the_last_model(trained, scores):
+def test_a_cancel_stops_a_long_training_and_leaves_the_last_model(trained, scores):
     before = scores(trained)
-    start = time.monotonic()
-    with pytest.raises(psycopg.errors.QueryCanceled), trained.transaction():
-        trained.execute("SET LOCAL statement_timeout = '1s'")
-        trained.execute("SELECT shelter_train('city', alphas => %s::float8[])", [np.linspace(0, 1, 101).tolist()])
-    assert time.monotonic() - start < 3
+    long = "SELECT shelter_train('city', alphas => ARRAY(SELECT n / 100::float8 FROM generate_series(0, 100) AS n))"
+    assert_cancel_stops(trained, "trying the candidates", long)
     assert trained.column("SELECT version FROM hexhaven.models") == [1]
     assert scores(trained) == before
 

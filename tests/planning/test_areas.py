@@ -40,6 +40,18 @@ CALLS = {
     "streets": "SELECT sum(length_m), count(*), (SELECT count(DISTINCT n) FROM hex_streets('{0}'),"
     " unnest(ARRAY[source, target]) AS n) FROM hex_streets('{0}')",
 }
+# From here on, the connection keeps the length of the longest array that it reads.
+LONGEST_READ = """
+    CREATE FUNCTION pg_temp.longest_read() RETURNS integer LANGUAGE plpython3u AS 'return max(GD["lengths"])';
+    DO LANGUAGE plpython3u $$
+from hexhaven.pl import db
+lengths = GD["lengths"] = []
+def arrays(*given, read=db.arrays, lengths=lengths, **named):
+    found = read(*given, **named)
+    lengths.extend(map(len, found.values()))
+    return found
+db.arrays = arrays
+$$"""
 
 
 def make(db, study):
@@ -184,15 +196,23 @@ def test_new_scores_rewrite_only_their_own_tiles(city):
     assert found == pytest.approx(city.column(means))
 
 
-def test_an_events_demand_and_lost_shelters_do_not_depend_on_the_tiling(city):
+def test_an_events_demand_and_lost_shelters_are_read_by_tile_and_do_not_depend_on_the_tiling(own_city):
+    city = own_city
     city.execute("SELECT quake_add_event('drill', avg(longitude), avg(latitude) + 0.1, 6.5, 8) FROM city.cells")
     city.execute("SELECT quake_assess('city', 'drill')")
-    question = """SELECT people, people_placed, unserved_low, unserved_high FROM shelter_coverage(
-        'city', 1000, event => 'drill', capacity => true, lost_mmi => 8) ORDER BY cell::bigint"""
-    whole = np.array(city.rows(question), float)
-    city.execute("SET LOCAL hexhaven.tile_depth = 2; SELECT shelter_set_reach('city', 500)")
-    assert (np.nansum(whole, axis=0) > 0).all()
-    np.testing.assert_allclose(np.array(city.rows(question), float), whole, atol=1e-6)
+    situation = "1000, event => 'drill', lost_mmi => 8"
+    questions = (
+        "SELECT people, people_placed, unserved_low, unserved_high"
+        f" FROM shelter_coverage('city', {situation}, capacity => true) ORDER BY cell::bigint",
+        f"SELECT people_gained, coverage FROM shelter_plan('city', 2, {situation}, gap => 0)",
+    )
+    whole = [np.array(city.rows(question), float) for question in questions]
+    city.execute("SET hexhaven.tile_depth = 2; SELECT shelter_set_reach('city', 500)")
+    city.execute(LONGEST_READ)
+    for question, expected in zip(questions, whole, strict=True):
+        assert (np.nansum(expected, axis=0) > 0).all()
+        np.testing.assert_allclose(np.array(city.rows(question), float), expected, atol=1e-6)
+    assert 0 < city.value("SELECT pg_temp.longest_read()") < len(whole[0]) / 2
 
 
 def test_a_refresh_uses_the_ground_that_a_job_has_staged(twins):

@@ -147,6 +147,28 @@ def test_a_short_radius_is_measured_at_finer_homes(hamlet):
     assert hamlet.total("people_within", "60") == pytest.approx([3.1416 * 60**2], rel=0.12)
 
 
+@pytest.mark.parametrize("depth", ["", "2"])
+def test_people_of_a_census_area_that_sticks_out_of_its_district_are_covered_as_that_districts(hamlet, depth):
+    db, tract = hamlet.db, "POLYGON((0 0,2000 0,2000 900,2900 900,2900 1100,2000 1100,2000 2000,0 2000,0 0))"
+    db.execute("SELECT set_config('hexhaven.tile_depth', %s, true)", [depth])
+    hamlet.add("population", "n float8", (tract, 41_800), ("POINT(3900 100)", 50), value="n")
+    hamlet.add("roads", "class text", ("LINESTRING(0 1000,4000 1000)", "primary"))
+    hamlet.shelters((2800, 1000, "Hall")).refresh()
+    maps = 'SELECT population, people_within + people_beyond FROM "Our town".shelter_districts ORDER BY district_id'
+    assert db.rows(maps) == [pytest.approx((50, 50)), pytest.approx((41_800, 41_800))]
+    # The strip has 2 people a metre, and the 500 m walk begins with up to 100 m to the road.
+    assert hamlet.total("people people_within") == (41_850, pytest.approx(1100, rel=0.2))
+
+
+def test_a_grid_that_is_newer_than_its_people_is_refused(hamlet):
+    hamlet.people((500, 500, 100)).shelters((500, 500, "Hall")).refresh()
+    hamlet.db.execute(
+        """UPDATE districts SET geom = ST_Translate(geom, 0.002, 0);
+        SELECT hex_add_layer('Our town', 'districts', 'districts', '{"id": "id", "name": "name"}')"""
+    )
+    assert hamlet.db.error("SELECT shelter_coverage('Our town')").message_hint == "Run hex_refresh."
+
+
 def test_cells_districts_and_maps_agree_and_lose_nobody(city):
     sums = "sum(people_within), sum(people_within + people_beyond)"
     by_cell = city.row(f"SELECT {sums} FROM shelter_coverage('city')")

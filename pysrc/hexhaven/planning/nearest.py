@@ -6,7 +6,7 @@ other patches with that gate are searched again. It ends with the distances that
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Nearest:
         self._remote = np.ones(len(sites), bool) if self._routes is None else np.isinf(self._routes.sites.access_m)
 
     def distance_m(self, homes: Floats, joins: Joins | None = None) -> Floats:
-        """Infinite where there is no way to any site. `joins` are the homes' own, if they are known."""
+        """Infinite where there is no way to any site. `joins` are those of the first homes, if they are known."""
         if self._routes is None:
             tree, parts = space.tree_of(self._sites), space.batches(len(homes), STEP, self._progress)
             return np.concatenate([tree.query(homes[part])[0] for part in parts])
@@ -101,6 +101,8 @@ class _Routes:
     def to(self, homes: Floats, joins: Joins | None) -> tuple[Floats, np.ndarray]:
         """Each home's walk to the nearest site, where both are on streets; and which homes are not."""
         joins = joins or self._atlas.join(homes)
+        if len(rest := homes[len(joins.patch) :]):
+            joins = Joins(*map(np.concatenate, zip(astuple(joins), astuple(self._atlas.join(rest)), strict=True)))
         distance_m, along_m = np.full(len(homes), np.inf), np.zeros(len(homes))
         for patch in np.flatnonzero(np.bincount(joins.patch + 1)[1:]).tolist():
             at, ends, to_ends_m = self._ways(joins, patch)

@@ -7,9 +7,9 @@ import numpy as np
 
 from hexhaven import cells
 from hexhaven.errors import InvalidArgument, NotFound, NotReady, TooLarge, suggest
-from hexhaven.pl import db, studies, tiles
+from hexhaven.pl import db, parts, studies, tiles
 from hexhaven.pl.layers.shelters import ALIGN_M
-from hexhaven.pl.planning import parts, sites
+from hexhaven.pl.planning import sites
 from hexhaven.pl.planning.columns import Columns, as_rows, cell_texts, point_texts, stacked, take
 from hexhaven.pl.planning.request import Siting
 from hexhaven.pl.studies import Study

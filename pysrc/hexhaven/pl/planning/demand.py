@@ -8,13 +8,14 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from hexhaven.errors import BadData, InvalidArgument, NotReady, suggest
-from hexhaven.pl import db, events, features, tiles
-from hexhaven.pl.planning import homes, parts
+from hexhaven.pl import db, events, features, parts, tiles
+from hexhaven.pl.events import Event
+from hexhaven.pl.parts import Parts
+from hexhaven.pl.planning import homes
 from hexhaven.pl.planning.columns import Columns, ratio
 from hexhaven.pl.planning.ground import Ground
-from hexhaven.pl.planning.parts import Parts
 from hexhaven.pl.planning.request import Situation
-from hexhaven.pl.quake import assessing
+from hexhaven.pl.quake import assessing, relations
 from hexhaven.pl.studies import Study
 from hexhaven.planning import NOBODY, Floats, Indices, Mask, space, sum_by
 from hexhaven.planning.walking import MOST_PAIRS, OFF_STREET_M, Walks, check_pairs
@@ -44,9 +45,8 @@ class Demand:
     def __init__(self, study: Study, situation: Situation, ground: Ground) -> None:
         self._study, self._situation, self.ground = study, situation, ground
         self.radius_m, self.districts = situation.radius_m, parts.districts(study)
-        if db.row(f"SELECT FROM {study.relation('cell_population')} WHERE population IS NOT NULL LIMIT 1") is None:
-            raise NotReady(f'study "{study.name}" has no population yet', hint="Add that layer, and run hex_refresh.")
-        self._event = None if situation.event is None else self._read_event(situation.event)
+        parts.require_people(study)
+        self._event = None if situation.event is None else _assessed(study, situation.event)
         self._column = situation.demand or ("hit" if situation.event else "population")
         self._estimated = self._event is not None and self._column in ESTIMATES
         self._feature = None if self._estimated or self._column == "population" else self._checked(self._column)
@@ -59,9 +59,12 @@ class Demand:
     def of(cls, study: Study, situation: Situation) -> "Demand":
         """For a call outside a refresh."""
         features.fingerprint(study)  # Refuses a study that has never been refreshed.
+        demand = cls(study, situation, Ground(study))
         if features.stale(study):
+            for tile in demand.ground.tiles:
+                parts.read(study, tile, demand.districts)  # Refuses a grid that is newer than its people.
             db.warning(f'layers of study "{study.name}" have changed since its last refresh', hint="Run hex_refresh.")
-        return cls(study, situation, Ground(study))
+        return demand
 
     def areas(self) -> Iterator[Area]:
         unknown = 0.0
@@ -76,14 +79,14 @@ class Demand:
 
     def area(self, tile: int | None) -> Area:
         if tile not in self._last:
-            found, stored = parts.read(self._study, tile, self.districts), self.ground.homes(tile, self.resolution)
-            counts, columns = stored["counts"], (self._column, *(ESTIMATES[1:] if self._estimated else ()))
-            by_part = [self._by_part(tile, found, column) for column in columns]
-            people, *ends = ((self._situation.share * np.nan_to_num(each) / counts).repeat(counts) for each in by_part)
+            found = parts.read(self._study, tile, self.districts)
+            part, places = homes.of_parts(found, self.ground.homes(tile, self.resolution))
+            by_part, counts = self._by_part(tile, found), np.bincount(part)[part]
+            people, *ends = (self._situation.share * np.nan_to_num(each)[part] / counts for each in by_part)
             unknown = np.isnan(by_part[0])
-            cell, district, known = found.cell.repeat(counts), found.district.repeat(counts), ~unknown.repeat(counts)
+            cell, district, known = found.cell[part], found.district[part], ~unknown[part]
             left_out = float(np.nansum(found.population[unknown]))
-            self._last = {tile: Area(tile, found, stored["places"], cell, district, known, people, ends, left_out)}
+            self._last = {tile: Area(tile, found, places, cell, district, known, people, ends, left_out)}
         return self._last[tile]
 
     def reaches(self, sites: Columns) -> Iterator[tuple[Area, csc_array]]:
@@ -117,24 +120,24 @@ class Demand:
             away_m, home = space.tree_of(area.homes).query(places)
             nearer = away_m < least_m
             least_m[nearer], cell[outside[nearer]] = away_m[nearer], area.parts.cells[area.cell[home[nearer]]]
-        return self._of_event("mmi", cell)
+        return self._of_event(cell, "mmi")[0]
 
-    def _of_event(self, column: str, cells: Indices) -> Floats:
+    def _of_event(self, cells: Indices, *columns: str) -> list[Floats]:
         assert self._event is not None
-        row = np.searchsorted(self._event["id"], cells).clip(max=len(self._event["id"]) - 1)
-        return np.where(self._event["id"][row] == cells, self._event[column][row], np.nan)
+        return relations.at_cells(self._study, self._event, cells, *columns)
 
-    def _by_part(self, tile: int | None, found: Parts, column: str) -> Floats:
+    def _by_part(self, tile: int | None, found: Parts) -> list[Floats]:
+        """The people; and then the two ends of their range, if they are an estimate."""
         if self._estimated:
-            return self._estimate(found, column)
+            return self._estimates(found)
         if self._feature is None:
-            return found.population
+            return [found.population]
         query = f"{self._features(tile, f'{self._feature} AS people')} ORDER BY c.id"
-        return _shared(found, db.arrays(query, columns={"people": "float8"})["people"])
+        return [_shared(found, db.arrays(query, columns={"people": "float8"})["people"])]
 
     def _patterns(self, found: Parts) -> Floats:
         """By part: the people hit, and the excess at the high end, which lies where there are people left to hit."""
-        hit, high = (_shared(found, self._of_event(column, found.cells)) for column in ("hit", "hit_high"))
+        hit, high = (_shared(found, each) for each in self._of_event(found.cells, "hit", "hit_high"))
         return np.stack([hit, high - hit])
 
     @cached_property
@@ -149,13 +152,13 @@ class Demand:
                 AS q ON q.district_id = d.district_id AND q.event = $1 ORDER BY d.id"""
         return db.arrays(query, self._situation.event, columns=dict.fromkeys(ESTIMATES, "float8")), sums
 
-    def _estimate(self, found: Parts, column: str) -> Floats:
+    def _estimates(self, found: Parts) -> list[Floats]:
         """Each district's own figure, laid out as in its cells. Their ranges do not sum, and some lie in two."""
         (totals, sums), district = self._totals, found.district
         hit, excess = self._patterns(found) / np.maximum(sums, NOBODY)[:, district]
-        if column != "hit_high":
-            return totals[column][district] * hit
-        return totals["hit"][district] * hit + (totals[column] - totals["hit"])[district] * excess
+        laid_out = {column: totals[column][district] * hit for column in ("hit", "hit_low")}
+        laid_out["hit_high"] = laid_out["hit"] + (totals["hit_high"] - totals["hit"])[district] * excess
+        return [laid_out[column] for column in (self._column, *ESTIMATES[1:])]
 
     def _features(self, tile: int | None, selected: str) -> str:
         cells, stored = (tiles.rows(self._study, name, tile) for name in ("cells", "features"))
@@ -178,29 +181,22 @@ class Demand:
             )
         return people
 
-    def _read_event(self, event: str) -> Columns:
-        study = self._study
-        assessed = study.has("quake_cells") and db.row(
-            f"SELECT 1 FROM {study.relation('quake_cells')} WHERE event = $1 LIMIT 1", event
+
+def _assessed(study: Study, name: str) -> Event:
+    query = f"SELECT FROM {study.relation('quake_totals')} WHERE event = $1 AND outcome = 'hit'"
+    if not study.made("quake_totals") or db.row(query, name) is None:
+        raise NotReady(
+            f'event "{name}" has not been assessed in study "{study.name}"',
+            hint=f"Run quake_assess({db.literal(study.name)}, {db.literal(name)}).",
         )
-        if not assessed:
-            raise NotReady(
-                f'event "{event}" has not been assessed in study "{study.name}"',
-                hint=f"Run quake_assess({db.literal(study.name)}, {db.literal(event)}).",
-            )
-        if events.find(study, event).withdrawn:
-            raise NotReady(f'event "{event}" was withdrawn', hint="A revision brings it back.")
-        if event in assessing.stale(study):
-            db.warning(
-                f'the assessment of event "{event}" is out of date, and demand follows it as it stands',
-                hint="Run hex_refresh.",
-            )
-        return db.arrays(
-            f"SELECT cell::bigint AS id, mmi, hit, hit_high FROM {study.relation('quake_cells')}"
-            " WHERE event = $1 ORDER BY 1",
-            event,
-            columns={"id": "bigint"} | dict.fromkeys(("mmi", "hit", "hit_high"), "float8"),
+    if (event := events.find(study, name)).withdrawn:
+        raise NotReady(f'event "{name}" was withdrawn', hint="A revision brings it back.")
+    if name in assessing.stale(study):
+        db.warning(
+            f'the assessment of event "{name}" is out of date, and demand follows it as it stands',
+            hint="Run hex_refresh.",
         )
+    return event
 
 
 def _shared(found: Parts, in_cell: Floats) -> Floats:

@@ -3,11 +3,10 @@
 import numpy as np
 
 from hexhaven.cells import FINEST
-from hexhaven.pl import db, tiles
-from hexhaven.pl.planning import parts
+from hexhaven.pl import db, parts, tiles
 from hexhaven.pl.planning.columns import Columns
 from hexhaven.pl.studies import Study
-from hexhaven.planning import space
+from hexhaven.planning import Floats, Indices, space
 
 _USUAL_RESOLUTION, _USUAL_SPACING_M = 10, 130
 _MOST_HOMES = 1_500_000
@@ -36,8 +35,19 @@ def _too_coarse(resolution: int, radius_m: float) -> bool:
     return 1.5 * spacing_m(resolution) > radius_m
 
 
+def of_parts(found: parts.Parts, made: Columns) -> tuple[Indices, Floats]:
+    """Each home's part and place: those of `make`, then for people in a part with no area, those of its cell's main."""
+    part = np.flatnonzero(found.area_km2).repeat(made["counts"])
+    strays = np.flatnonzero((found.area_km2 == 0) & (found.population > 0))
+    if not len(strays):
+        return part, made["places"]
+    first, end = (np.searchsorted(part, found.main[found.cell[strays]], side) for side in ("left", "right"))
+    stray, nth = space.runs(end - first)
+    return np.r_[part, strays[stray]], np.vstack([made["places"], made["places"][first[stray] + nth]])
+
+
 def make(study: Study, tile: int | None, resolution: int) -> Columns:
-    """The centres of finer cells that lie in each part, or one point of a part with none. `counts` is by part."""
+    """The centres of finer cells in each part that has an area, or one point of one with none; and their `counts`."""
     found = db.arrays(
         f"""
         WITH part AS (

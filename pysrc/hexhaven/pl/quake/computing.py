@@ -10,8 +10,8 @@ from hexhaven.pl import db
 from hexhaven.pl.quake.inputs import Reader, Tile
 from hexhaven.pl.quake.reports import HIT
 from hexhaven.pl.quake.request import Request
-from hexhaven.pl.quake.spool import Spool
 from hexhaven.pl.shaking import Columns
+from hexhaven.pl.spool import Spool
 from hexhaven.quake.impact.bp import BpNetwork
 from hexhaven.quake.impact.region import Floats, Region, Summary
 from hexhaven.quake.impact.spreading import parts_of
@@ -19,6 +19,7 @@ from hexhaven.quake.impact.updating import Estimate, Reports, update
 
 # The packaged curve gives another outcome only its shape: the reports must set the level.
 _UNKNOWN_LEVEL_SD = 2.0
+_TILES_IN_MEMORY = 9  # about a million cells
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def computed(request: Request) -> Iterator[Results]:
     # Parts' areas matter to the paper's network, and for saying how much land was not assessed.
     areas = isinstance(model, BpNetwork) or db.row(gaps) is not None
     reader = Reader(study, request.event, request.factors, areas=areas)
-    cells, unmodelled, parts = Spool("cells"), Spool("unmodelled"), Spool("parts")
+    cells, unmodelled, parts = (Spool(name, _TILES_IN_MEMORY) for name in ("cells", "unmodelled", "parts"))
     uncounted_km2, counts = np.zeros((2, len(reader.districts)))
     nearest_km = []
 

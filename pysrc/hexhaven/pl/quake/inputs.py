@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hexhaven import __version__
-from hexhaven.errors import NotReady
-from hexhaven.pl import db, features, layers, shaking, tiles
+from hexhaven.pl import db, features, layers, parts, shaking
 from hexhaven.pl.events import Event
 from hexhaven.pl.quake.reports import Report
 from hexhaven.pl.studies import Study
@@ -40,10 +39,10 @@ class Tile:
     cell_mmi: Floats
 
 
-def digest(study: Study, factors: Iterable[str], *parts: Any) -> str:
-    """Changes when Hexhaven's version, any of `parts`, or the features that a `Reader` of these factors reads do."""
+def digest(study: Study, factors: Iterable[str], *more: Any) -> str:
+    """Changes when Hexhaven's version, any of `more`, or the features that a `Reader` of these factors reads do."""
     roles = {*_ALWAYS_READ, *(ENVIRONMENTAL.get(name, f"features.{name}") for name in _stored(factors))}
-    return db.digest(__version__, features.fingerprint(study, roles), repr(parts))
+    return db.digest(__version__, features.fingerprint(study, roles), repr(more))
 
 
 def _stored(factors: Iterable[str]) -> list[str]:
@@ -65,18 +64,15 @@ class Reader:
     """
 
     def __init__(self, study: Study, event: Event, factors: Iterable[str] = (), *, areas: bool = True) -> None:
-        counted = f"SELECT FROM {study.relation('cell_population')} WHERE population IS NOT NULL LIMIT 1"
-        if not study.has("cell_population") or db.row(counted) is None:
-            raise NotReady(
-                f'study "{study.name}" has no population yet', hint="Add a population layer, then run hex_refresh."
-            )
+        parts.require_people(study)
         self._study, self._areas = study, areas
         self._stored = _stored(factors)
         self.field, self.tiles = shaking.field_of(event), shaking.tiles_of(study)
         self.districts = db.rows(
             f"SELECT id, district_id, name, population FROM {study.relation('districts')} ORDER BY id"
         )
-        self.numbers = np.array([district["id"] for district in self.districts])
+        self._known = parts.districts(study)
+        self.numbers = self._known["id"].astype(np.int64)
 
     def __iter__(self) -> Iterator[Tile]:
         for done, tile in enumerate(self.tiles):
@@ -89,12 +85,11 @@ class Reader:
         return np.array([report.count for report in found], float), np.array([report.final for report in found])
 
     def _read(self, tile: int | None) -> Tile:
-        study, parts = self._study, self._parts(tile)
+        study, found = self._study, parts.read(self._study, tile, self._known, areas=self._areas)
         cells, shaken = shaking.at_cells(study, self.field, tile, "area_km2")
-        first = np.diff(parts["id"], prepend=0) != 0
-        if not np.array_equal(parts["id"][first], cells["id"]):
-            raise NotReady(f'the grid of study "{study.name}" is newer than its features', hint="Run hex_refresh.")
-        cell, population = np.cumsum(first) - 1, np.nan_to_num(parts["population"])
+        if not np.array_equal(found.cells, cells["id"]):
+            raise parts.outdated(study)
+        cell, population = found.cell, np.nan_to_num(found.population)
         by_cell = {name: getattr(shaken, name) for name in SHAKING}
         by_cell[DENSITY] = np.bincount(cell, population) / cells["area_km2"]
         if self._stored:
@@ -102,26 +97,11 @@ class Reader:
             by_cell |= {name: stored[name] for name in self._stored}
         region = Region(
             len(self.districts),
-            np.searchsorted(self.numbers, parts["district"]),
+            found.district,
             population,
-            parts["area_km2"] if self._areas else (cells["area_km2"] / np.bincount(cell))[cell],
+            found.area_km2 if self._areas else (cells["area_km2"] / np.bincount(cell))[cell],
             cells["longitude"][cell],
             cells["latitude"][cell],
             {name: values[cell] for name, values in by_cell.items()},
         )
-        return Tile(region, cell, ~np.isnan(parts["population"]), cells["id"], cells["area_km2"], shaken.mmi)
-
-    def _parts(self, tile: int | None) -> shaking.Columns:
-        people, areas = (tiles.rows(self._study, name, tile) for name in ("cell_population", "cell_districts"))
-        # The planner drops the last join when its column is not asked for.
-        found = db.arrays(
-            f"""
-            SELECT p.id, d.id AS district, p.population, coalesce(a.area_km2, 0) AS area_km2
-            FROM {people} AS p JOIN {self._study.relation("districts")} AS d ON d.district_id = p.district_id
-            LEFT JOIN {areas} AS a ON a.id = p.id AND a.district_id = p.district_id
-            """,
-            columns={"id": "bigint", "district": "integer", "population": "float8"}
-            | ({"area_km2": "float8"} if self._areas else {}),
-        )
-        order = np.lexsort((found["district"], found["id"]))
-        return {name: column[order] for name, column in found.items()}
+        return Tile(region, cell, ~np.isnan(found.population), cells["id"], cells["area_km2"], shaken.mmi)

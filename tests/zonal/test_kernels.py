@@ -109,9 +109,9 @@ def test_pixels_are_weighed_by_their_exact_overlap(seed):
     rows, columns = np.indices(values.shape)
     shares = shapely.area(shapely.intersection(polygon, shapely.box(columns, rows, columns + 1, rows + 1)))
     corners = shapely.get_coordinates(polygon)
-    [found] = pixels.cover(values, np.ones(5), corners, np.array([0, len(corners)]), 0)
+    [found] = pixels.cover(values, np.ones((1, 5)), np.array([0]), corners, np.array([0, len(corners)]), 0)
     assert found[pixels.SUM] == pytest.approx(np.nansum(shares * values), abs=1e-9)
-    assert found[pixels.PIXELS] == pytest.approx(shares[~np.isnan(values)].sum(), abs=1e-9)
+    assert found[pixels.GROUND] == pytest.approx(shares[~np.isnan(values)].sum(), abs=1e-9)
     assert found[pixels.MAX] == np.nanmax(values[shares > 1e-10], initial=-np.inf)
 
 

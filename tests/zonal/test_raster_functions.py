@@ -86,7 +86,48 @@ def test_the_answer_does_not_depend_on_the_tiles(db, function, tile):
     put_raster(db, "tiled", noise(40, 45), **corner, tile=tile)
     db.execute("CREATE VIEW shuffled AS SELECT * FROM tiled ORDER BY md5(ctid::text)")
     whole, tiled = (by_cell(db, "mean, sd, min, max, coverage", f"{function}('{t}', 9)") for t in ("whole", "shuffled"))
-    assert_same(tiled, whole, rel=1e-7, floor=1e-5)
+    assert_same(tiled, whole, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("place", "srid", "size", "resolution"),
+    [
+        ((121.5, 25), 4326, 1 / 3600, 9),
+        ((121.5, 25), 3826, 30, 9),
+        ((25, 70), 3857, 2000, 9),
+        ((-30, 75), 3413, 700, 6),
+        ((179.9, -17), 4326, 0.02, 5),
+        ((122.3, 39.1), 32651, 100, 7),
+    ],
+    ids=["degrees", "metres", "large pixels", "polar", "across 180", "pentagon"],
+)
+def test_a_cells_figures_owe_nothing_to_pixels_far_from_it(db, place, srid, size, resolution):
+    [(x, y)] = shapely.get_coordinates(moved(shapely.Point(place), 4326, srid)) + np.array([-100, 100]) * size
+    values = noise(200, 200)
+    values[:90] = np.nan
+    values[:5, :5] = 1
+    put_raster(db, "whole", values, x, y, size, srid, tile=10)
+    cells = h3.grid_disk(h3.latlng_to_cell(*place[::-1], resolution), 1)
+    db.execute(
+        f"""CREATE TABLE part AS SELECT rast FROM whole
+        WHERE abs(ST_UpperLeftX(rast) - {x + 95 * size}) < {50 * size} AND ST_UpperLeftY(rast) < {y - 50 * size}"""
+    )
+    for function, columns in ("hex_raster_stats", EVERY_FIGURE), ("hex_slope_stats", "mean, min, max, coverage"):
+        whole, part = (by_cell(db, columns, f"{function}('{table}', {resolution})") for table in ("whole", "part"))
+        near = [cell for cell in cells if cell in whole]
+        assert len(near) > 3
+        np.testing.assert_allclose([part[cell] for cell in near], [whole[cell] for cell in near], rtol=1e-11)
+
+
+@pytest.mark.parametrize("function", ["hex_raster_stats", "hex_slope_stats"])
+def test_a_cells_figures_owe_nothing_to_the_other_cells_in_the_call(db, function):
+    put_raster(db, "r", noise(150, 150), size=40, tile=8, **TWD97)
+    db.execute("SELECT hex_create_study('s', ST_Transform(ST_Union(rast::geometry), 4326), 9) FROM r")
+    tiles = "(SELECT DISTINCT h3_cell_to_parent(cell, 7) FROM s.cells) AS t (tile)"
+    tiled = by_cell(db, "mean, max, coverage", f"{tiles}, {function}('r', study => 's', tile => tile)")
+    whole = by_cell(db, "mean, max, coverage", f"{function}('r', 9)")
+    assert len(tiled) > 300
+    np.testing.assert_allclose(list(tiled.values()), [whole[cell] for cell in tiled], rtol=1e-12)
 
 
 def test_one_raster_too_large_to_be_a_tile_is_read_in_parts(db):
@@ -121,8 +162,9 @@ def test_tiles_may_differ_in_grid_and_coordinate_system(db):
         (122.2, 39.2, 0.01, 4326, 8),
         (-10_000, 10_000, 1000, 3031, 7),
         (11_000_000, 4_000_000, 1000, 54009, 7),
+        (18_019_000, 10_000, 1000, 54009, 7),
     ],
-    ids=["across 180", "from -180", "0 to 360", "mercator's edge", "UTM 60", "pentagon", "pole", "mollweide"],
+    ids=["across 180", "from -180", "0 to 360", "mercator", "UTM 60", "pentagon", "pole", "mollweide", "its edge"],
 )
 def test_totals_are_kept_in_awkward_places(db, x, y, size, srid, resolution):
     values = noise(20, 20, gaps=0)
@@ -130,6 +172,11 @@ def test_totals_are_kept_in_awkward_places(db, x, y, size, srid, resolution):
     found = by_cell(db, "sum, coverage", f"hex_raster_stats('r', {resolution})")
     assert sum(people for people, _ in found.values()) == pytest.approx(values.sum(), rel=1e-8)
     assert {found[cell][1] for cell in found if set(h3.grid_disk(cell, 2)) <= found.keys()} == {1}
+
+
+def test_a_raster_that_runs_off_its_map_is_refused(db):
+    put_raster(db, "r", np.ones((20, 20)), 18_030_000, 10_000, 1000, 54009)
+    assert "edge of its map" in db.error("SELECT * FROM hex_raster_stats('r', 7)").message_primary
 
 
 def test_a_raster_of_the_world_keeps_its_total_and_is_averaged_by_ground_area(db):

@@ -62,6 +62,11 @@ def spacing(resolution: int) -> float:
     return float(_SPACING / np.sqrt(7) ** resolution)
 
 
+def width_m(resolution: int) -> float:
+    """More than any cell measures from corner to corner."""
+    return 1.2 * earth.MEAN_RADIUS_M * spacing(resolution)
+
+
 def longest_edge_m(resolution: int) -> float:
     """How long an edge may be for its great circle to stay within a ten-thousandth of a cell of its line on a map."""
     return float(np.clip(earth.MEAN_RADIUS_M * np.sqrt(2e-4 * spacing(resolution)), 50, 10_000))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hexhaven.errors import BadData
-from hexhaven.zonal import clipping, earth, lattice, tracing, wkb
+from hexhaven.zonal import clipping, earth, lattice, measuring, tracing, walking, wkb
 from hexhaven.zonal.earth import Floats, Integers
 
 _WIDEST_DEGREES = 90
@@ -62,7 +62,7 @@ class Paths:
 
     @cached_property
     def _signed_sizes(self) -> Floats:
-        return clipping.measure(self.places, self.starts, self.kinds)
+        return measuring.measure(self.places, self.starts, self.kinds)
 
     @property
     def sizes(self) -> Floats:
@@ -166,7 +166,7 @@ class Paths:
         frames = lattice.frames(resolution)
         lines, polygons = self.only(self.kinds < wkb.SHELL), self.only(self.kinds >= wkb.SHELL)
         if len(lines.rows):
-            for paths, keys, lengths in clipping.cut_lines(lines.places, lines.starts, frames, lattice.SIDES):
+            for paths, keys, lengths in walking.cut_lines(lines.places, lines.starts, frames, lattice.SIDES):
                 yield Pieces(lines.rows[paths], keys, lengths)
         if len(polygons.rows):
             sides = lattice.SIDES if fence is None else np.hstack([lattice.SIDES, np.tile(fence, (len(frames), 1, 1))])

@@ -5,9 +5,8 @@ from numba import njit
 
 from hexhaven.zonal.earth import Floats, Integers
 
-# The columns of `cover`'s result. `AREA` is the polygon's own; `INSIDE` is the part on the raster, and `PIXELS` the
-# part with data. The `GROUND` ones and the moments weigh each pixel by its row's ground area.
-AREA, INSIDE, GROUND_INSIDE, PIXELS, GROUND, SUM, MOMENT, MOMENT2, MIN, MAX, CLASSES = range(11)
+# The columns of `cover`'s result. `GROUND`, the area with data, and the moments weigh each pixel by its ground area.
+GROUND, SUM, MOMENT, MOMENT2, MIN, MAX, CLASSES = range(7)
 
 _TOUCH = 1e-10
 _LANES = 8  # a row of whole vectors leaves no pixels to be done one by one
@@ -48,12 +47,40 @@ def _add_edge(steps: Floats, width: int, height: int, x0: float, y0: float, x1: 
                 top, row = stop, row + 1
 
 
+@njit("(f8[:, ::1], i8[::1], f8[:, ::1], i8[::1], i8)", cache=True)
+def ground_areas(row_areas: Floats, knots: Integers, corners: Floats, starts: Integers, top: int) -> Floats:
+    """What `cover` would give as `GROUND` if there were data under all of each polygon. `row_areas` start at `top`."""
+    found, last = np.empty(len(knots)), row_areas.shape[1] - 1
+    for polygon in range(len(found)):
+        total, end = 0.0, starts[polygon + 1] - 1
+        x0, y0 = 0.0, corners[end, 1]
+        for n in range(starts[polygon], end + 1):
+            x1, y1 = corners[n, 0] - corners[end, 0], corners[n, 1]
+            low, high = min(y0, y1), max(y0, y1)
+            if low < high:
+                slope, beside = (x1 - x0) / (y1 - y0), 0.0
+                for row in range(int(np.floor(low)), int(np.ceil(high))):
+                    a, b = max(low, row), min(high, row + 1)
+                    ground = row_areas[knots[polygon], min(max(row - top, 0), last)]
+                    beside += (x0 + ((a - y0) + (b - y0)) / 2 * slope) * (b - a) * ground
+                total += beside if y1 > y0 else -beside
+            x0, y0 = x1, y1
+        found[polygon] = abs(total)
+    return found
+
+
 @njit(
-    "(f8[:, ::1], f8[::1], f8[:, ::1], i8[::1], i8)", cache=True, error_model="numpy", fastmath={"contract", "reassoc"}
+    "(f8[:, ::1], f8[:, :], i8[::1], f8[:, ::1], i8[::1], i8)",
+    cache=True,
+    error_model="numpy",
+    fastmath={"contract", "reassoc"},
 )
-def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, classes: int) -> Floats:
+def cover(
+    values: Floats, row_areas: Floats, knots: Integers, corners: Floats, starts: Integers, classes: int
+) -> Floats:
     """Sums over each polygon, with every pixel weighed by the exact share of it that the polygon covers.
 
+    `row_areas` has a pixel's ground area in each row, at a few columns, and `knots` says which suits each polygon.
     With `classes`, pixels hold class numbers, and the result has a column of ground area for each from `CLASSES` on.
     """
     found = np.zeros((len(starts) - 1, CLASSES + classes))
@@ -82,13 +109,12 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
 
         sign, touch = np.sign(area), _TOUCH * min(1.0, 1e3 * abs(area))
         for row in range(height):
-            inside = pixels = total = squares = 0.0
-            line, ground = row0 + row, row_areas[row0 + row]
+            pixels = total = squares = 0.0
+            line, ground = row0 + row, row_areas[knots[polygon], row0 + row]
             # No pixel waits for its neighbour or branches, so this loop is vectorised.
             for n in range(np.uint64(width)):
                 share, value = shares[n] + sign * steps[row, n], values[line, np.uint64(column0) + n]
                 shares[n], steps[row, n] = share, 0
-                inside += share if share > touch else 0.0
                 counts = (share > touch) & (value == value)
                 lows[n] = value if counts & (value < lows[n]) else lows[n]
                 highs[n] = value if counts & (value > highs[n]) else highs[n]
@@ -99,9 +125,6 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
             for n in range(width if classes else 0):
                 if shares[n] > touch and not np.isnan(values[line, column0 + n]):
                     found[polygon, CLASSES + int(values[line, column0 + n])] += shares[n] * ground
-            found[polygon, INSIDE] += inside
-            found[polygon, GROUND_INSIDE] += inside * ground
-            found[polygon, PIXELS] += pixels
             found[polygon, GROUND] += pixels * ground
             found[polygon, SUM] += total
             found[polygon, MOMENT] += total * ground
@@ -110,7 +133,7 @@ def cover(values: Floats, row_areas: Floats, corners: Floats, starts: Integers, 
         for n in range(np.uint64(width)):
             low, high = min(low, lows[n]), max(high, highs[n])
             steps[height, n], shares[n], lows[n], highs[n] = 0, 0, np.inf, -np.inf
-        found[polygon, AREA], found[polygon, MIN], found[polygon, MAX] = abs(area), low, high
+        found[polygon, MIN], found[polygon, MAX] = low, high
     return found
 
 

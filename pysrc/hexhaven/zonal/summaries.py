@@ -8,16 +8,16 @@ from hexhaven.errors import TooLarge
 from hexhaven.zonal import earth, lattice, pixels
 from hexhaven.zonal.earth import Floats, Integers
 from hexhaven.zonal.paths import Paths
-from hexhaven.zonal.rasters import Raster
 from hexhaven.zonal.shapes import Target
 from hexhaven.zonal.totals import Totals
 from hexhaven.zonal.tracing import densify
+from hexhaven.zonal.windows import Window
 
 MOST_CLASSES = 256
 
 
 def statistics(
-    window: Raster, target: Target, grids: Mapping[int, Floats], zones: Paths | None = None
+    window: Window, target: Target, grids: Mapping[int, Floats], zones: Paths | None = None
 ) -> Iterator[Totals]:
     """Figures: `size`, the area with data; `total`; `moment` and `moment2`, by area; `min` and `max`.
 
@@ -36,7 +36,7 @@ def statistics(
         yield Totals(keys, numbers, figures)
 
 
-def class_areas(window: Raster, target: Target, number: Callable[[float], int]) -> Iterator[Totals]:
+def class_areas(window: Window, target: Target, number: Callable[[float], int]) -> Iterator[Totals]:
     """Figure: `size`, the area of each pixel value. `number` gives a value its class number."""
     gaps = np.isnan(window.values)
     values = np.unique(window.values[~gaps])
@@ -53,21 +53,21 @@ def class_areas(window: Raster, target: Target, number: Callable[[float], int]) 
 
 
 def _cover(
-    window: Raster, target: Target, grids: Mapping[int, Floats], zones: Paths | None, classes: int
+    window: Window, target: Target, grids: Mapping[int, Floats], zones: Paths | None, classes: int
 ) -> Iterator[tuple[Integers, Integers, Floats, Floats]]:
     """For the pieces with data: class, key, what `pixels.cover` found, and the factor that makes its areas exact."""
     footprint = target.traced(Paths.ring(window.outline))
     fence = target.fence if zones is None else earth.fence(footprint.places)
     longest = lattice.longest_edge_m(target.resolution) / earth.MEAN_RADIUS_M
-    grids, row_areas = {number: np.ascontiguousarray(grid) for number, grid in grids.items()}, window.row_areas()
+    grids = {number: np.ascontiguousarray(grid) for number, grid in grids.items()}
     for pieces in (zones or footprint).cut(target.resolution, fence, outlines=True):
         if not len(pieces.keys):
             continue
         vertices, starts = densify(pieces.vertices, pieces.starts, longest, close=True)
         corners = window.positions(earth.degrees(vertices))
+        knots = window.nearest_knots(corners, starts)
+        wholes = pixels.ground_areas(window.row_areas, knots, corners, starts, -window.margins[1])
         for number, grid in grids.items():
-            found = pixels.cover(grid, row_areas, corners, starts, classes)
-            some = found[:, pixels.PIXELS] > 0
-            found = found[some]
-            on_raster_m2 = pieces.sizes[some] * found[:, pixels.INSIDE] / found[:, pixels.AREA]
-            yield pieces.rows[some] + number, pieces.keys[some], found, on_raster_m2 / found[:, pixels.GROUND_INSIDE]
+            found = pixels.cover(grid, window.row_areas[:, window.margins[1] :], knots, corners, starts, classes)
+            some = found[:, pixels.GROUND] > 0
+            yield pieces.rows[some] + number, pieces.keys[some], found[some], pieces.sizes[some] / wholes[some]

@@ -2,18 +2,21 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
 
 import numpy as np
 
+from hexhaven.errors import BadData
 from hexhaven.pl import db
-from hexhaven.pl.zonal.cells import Cells
+from hexhaven.pl.zonal.cells import Cells, if_projectable
 from hexhaven.pl.zonal.sources import Source
-from hexhaven.zonal import rasters
+from hexhaven.zonal import lattice, rasters
 from hexhaven.zonal.earth import Floats
-from hexhaven.zonal.rasters import Projection, Raster
+from hexhaven.zonal.windows import Projection, Window
 
 _BLOCK_BITS = 11
 _BLOCK = 1 << _BLOCK_BITS
@@ -25,7 +28,7 @@ _LINESTRING = struct.Struct("<BII")
 
 def windows(
     source: Source, cells: Cells, bands: Sequence[int], class_: str | None = None, *, rim: bool = False
-) -> Iterator[tuple[str | None, Raster]]:
+) -> Iterator[tuple[str | None, Window]]:
     """Each class's pixels, a window at a time: one band, or the NDVI of two. Rims are filled only with `rim`.
 
     Where tiles of one grid overlap, a pixel counts once, with its highest value.
@@ -42,10 +45,18 @@ def windows(
             top, left = tile["top"] + 1, tile["left"] + 1
             part = rimmed[max(top, 0) : top + values.shape[0], max(left, 0) : left + values.shape[1]]
             np.fmax(part, values[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]], out=part)
-        affine[2] -= np.array([tile["left"], tile["top"]]) @ affine[:2]
-        for window in Raster(rimmed, affine, projection_of(first["srid"])).windows():
+        origin = affine[2] @ np.linalg.inv(affine[:2]) - [tile["left"], tile["top"]]
+        projection, cell_m = projection_of(first["srid"]), lattice.width_m(cells.resolution)
+        for window in Window(rimmed, affine[:2], origin, projection, cell_m).parts():
             db.poll()
-            yield first["class"], window
+            yield first["class"], _on_the_map(window)
+
+
+def _on_the_map(window: Window) -> Window:
+    """Next to the edge of a map of the world, there is no room for margins."""
+    with suppress(BadData), if_projectable():
+        return window.place()
+    return replace(window, cell_m=0)
 
 
 def _query(source: Source, cells: Cells, class_: str | None, rim: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -18,6 +18,7 @@ LEARNING_RATE = 0.02
 GOAL = 0.0003
 # The paper does not say how many points a step takes. Few, with their errors summed, is close to classic online BP.
 _STEP_POINTS = 14
+_SATURATED = 100.0  # a hidden bias at which the unit gives 1, or less it 0, whatever its inputs
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,7 @@ class BpNetwork:
         return self.inputs
 
     def density(self, factors: Factors) -> Floats:
-        output = in_batches(
-            lambda values: _output(_scaled(values, self.weights), self.weights, expit), factors, self.inputs
-        )
+        output = in_batches(lambda values: _output(_scaled(values, self.weights), self.weights), factors, self.inputs)
         return np.maximum(output, 0) * self.weights["peak"]
 
     def prior(self, region: Region) -> Prior:
@@ -78,60 +77,71 @@ def _scaled(values: Floats, scaling: dict[str, Floats]) -> Floats:
     return 2 * (np.where(np.isnan(values), scaling["typical"], values) - scaling["least"]) / scaling["span"] - 1
 
 
-def _output(x: Any, weights: dict[str, Any], sigmoid: Any) -> Any:
-    """In NumPy or torch, for one network or a stack of them."""
-    return (sigmoid(x @ weights["hidden"] + weights["hidden_bias"]) @ weights["output"] + weights["bias"])[..., 0]
+def _output(x: Floats, weights: dict[str, Floats]) -> Floats:
+    hidden: Floats = expit(x @ weights["hidden"] + weights["hidden_bias"])
+    return (hidden @ weights["output"] + weights["bias"])[:, 0]
 
 
 def train(wanted: Iterable[Job], epochs: int = EPOCHS, progress: Progress = silent) -> list[Trained]:
     """Networks with as many points each. They are trained as one stack, which costs little more than one."""
-    import torch
-
     jobs = [_Drawn.of(job, progress) for job in wanted]
     inputs, units = max(len(job.inputs) for job in jobs), max(job.hidden for job in jobs)
     points = len(jobs[0].density)
     split = round(points * TRAINING_SHARE)
-    x, y = np.zeros((len(jobs), points, inputs)), np.zeros((len(jobs), points))
-    shapes = {"hidden": (inputs, units), "hidden_bias": (1, units), "output": (units, 1), "bias": (1, 1)}
-    start, scalings = {name: np.zeros((len(jobs), *shape)) for name, shape in shapes.items()}, []
+    # The last input and the last unit are always 1, so their weights are the biases. Spare units are always 0.
+    x, y = np.zeros((len(jobs), points, inputs + 1)), np.zeros((len(jobs), points, 1))
+    first, second = np.zeros((len(jobs), inputs + 1, units + 1)), np.zeros((len(jobs), 1, units + 1))
+    x[..., -1], first[:, -1, :-1], first[:, -1, -1], scalings = 1, -_SATURATED, _SATURATED, []
     for i, (names, values, density, seed, hidden) in enumerate(jobs):
         rng, n = np.random.default_rng(seed), len(names)
         scalings.append(_scaling(values[:split], density[:split]))
-        x[i, :, :n], y[i] = _scaled(values, scalings[i]), density / scalings[i]["peak"]
-        start["hidden"][i, :n, :hidden] = rng.uniform(-1, 1, (n, hidden))
-        start["hidden_bias"][i, :, :hidden] = rng.uniform(-1, 1, hidden)
-        start["output"][i, :hidden, 0] = rng.uniform(-1, 1, hidden) / hidden
-    weights = {name: torch.tensor(values, requires_grad=True) for name, values in start.items()}
-    used = torch.tensor(np.arange(units) < np.array([job.hidden for job in jobs])[:, None, None])
-    # The error's curvature grows with the hidden units, and past about 20 a step of this many points would diverge.
-    step_points = max(1, min(_STEP_POINTS, _STEP_POINTS * 20 // units))
-    all_x, all_y = torch.tensor(x), torch.tensor(y)
-
-    def squared_errors(part: slice) -> Any:
-        return (_output(all_x[:, part], weights, lambda z: z.sigmoid() * used) - all_y[:, part]).square()
-
-    learning, iterations = torch.ones(len(jobs), 1, dtype=torch.bool), np.zeros(len(jobs), int)
-    for epoch in range(epochs):
-        progress("training the paper's network", epoch, epochs)
-        for first in range(0, split, step_points):
-            loss = (squared_errors(slice(first, min(first + step_points, split))) * learning).sum() / 2
-            for weight, gradient in zip(weights.values(), torch.autograd.grad(loss, [*weights.values()]), strict=True):
-                weight.data.sub_(gradient, alpha=LEARNING_RATE)
-        iterations += learning[:, 0].numpy()
-        learning = squared_errors(slice(split)).mean(1, keepdim=True) >= GOAL
-        if not learning.any():
-            break
-    errors, found = squared_errors(slice(None)).detach().numpy(), []
+        x[i, :, :n], y[i, :, 0] = _scaled(values, scalings[i]), density / scalings[i]["peak"]
+        first[i, :n, :hidden] = rng.uniform(-1, 1, (n, hidden))
+        first[i, -1, :hidden] = rng.uniform(-1, 1, hidden)
+        second[i, 0, :hidden] = rng.uniform(-1, 1, hidden) / hidden
+    iterations, found = _descend(x[:, :split], y[:, :split], first, second, epochs, progress), []
     for i, (names, *_, hidden) in enumerate(jobs):
-        own = (len(names), hidden), (1, hidden), (hidden, 1), (1, 1)
         layers = {
-            name: weights[name][i, :rows, :columns].detach().numpy()
-            for name, (rows, columns) in zip(shapes, own, strict=True)
+            "hidden": first[i, : len(names), :hidden],
+            "hidden_bias": first[i, -1:, :hidden],
+            "output": second[i, :, :hidden].T,
+            "bias": second[i, :, -1:],
         }
-        rmse = float(np.sqrt(errors[i, split:].mean()) * scalings[i]["peak"][0])
-        network = BpNetwork(names, scalings[i] | layers)
-        found.append(Trained(network, int(iterations[i]), float(errors[i, :split].mean()), rmse))
+        errors = (_output(x[i, :, : len(names)], layers) - y[i, :, 0]) ** 2
+        rmse = float(np.sqrt(errors[split:].mean()) * scalings[i]["peak"][0])
+        found.append(Trained(BpNetwork(names, scalings[i] | layers), iterations[i], float(errors[:split].mean()), rmse))
     return found
+
+
+def _descend(x: Floats, y: Floats, first: Floats, second: Floats, epochs: int, progress: Progress) -> list[int]:
+    """Trains the two stacked layers in place, and gives the epochs that each network took.
+
+    The gradients are written out: on steps this small, autograd takes several times as long as the arithmetic.
+    """
+    import torch
+
+    # The error's curvature grows with the hidden units, and past about 20 a step of this many points would diverge.
+    size = max(1, min(_STEP_POINTS, _STEP_POINTS * 20 // (second.shape[2] - 1)))
+    with torch.inference_mode():
+        all_x, all_y, hidden, output = map(torch.from_numpy, (x, y, first, second))
+        steps = [
+            (a.contiguous(), b.mT.contiguous()) for a, b in zip(all_x.split(size, 1), all_y.split(size, 1), strict=True)
+        ]
+        learning, iterations = torch.ones(len(x), 1, 1, dtype=all_x.dtype), np.zeros(len(x), int)
+        for epoch in range(epochs):
+            progress("training the paper's network", epoch, epochs)
+            for given, wanted in steps:
+                active = given.bmm(hidden).sigmoid_()
+                error = wanted.baddbmm(output, active.mT, beta=-1).mul_(learning)
+                blame = active.addcmul(active, active, value=-1).mul_(error.mT).mul_(output)
+                output.baddbmm_(error, active, alpha=-LEARNING_RATE)
+                hidden.baddbmm_(given.mT, blame, alpha=-LEARNING_RATE)
+            iterations += learning.flatten().numpy() > 0
+            errors = all_x.bmm(hidden).sigmoid_().bmm(output.mT) - all_y
+            learning.copy_(errors.square().mean(1, keepdim=True) >= GOAL)
+            if not learning.any():
+                break
+    return list(iterations.tolist())
 
 
 def _scaling(values: Floats, density: Floats) -> dict[str, Floats]:

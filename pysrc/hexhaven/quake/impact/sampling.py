@@ -1,11 +1,13 @@
 """The paper's sample points: at random, or crowded where the two most telling factors point to harm."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hexhaven.quake.impact.region import DENSITY, GDP, SEISMIC, Factors, Floats, Indices, Region
+from hexhaven.quake.impact.scores import spearman
 
 Sampling = Literal["random", "optimised"]
 SAMPLINGS: tuple[Sampling, ...] = ("random", "optimised")
@@ -106,15 +108,11 @@ class Survey:
         return self.factors[name][parts], self.density[parts]
 
     def correlations(self) -> list[Correlation]:
-        from scipy.stats import spearmanr
-
         found = []
         for name in self.factors:
             values, density = self._known(name)
-            varied = len(values) > 2 and np.ptp(values) > 0 and np.ptp(density) > 0
-            coefficient, p_value = spearmanr(values, density) if varied else (np.nan, np.nan)
             kind = "seismic" if name in SEISMIC else "environmental"
-            found.append(Correlation(name, kind, float(coefficient), float(p_value), len(values)))
+            found.append(Correlation(name, kind, *spearman(values, density), len(values)))
         return found
 
     def histograms(self, intervals: int) -> list[Interval]:
@@ -154,8 +152,11 @@ class Survey:
 
     def sample(self, sampling: Sampling) -> Indices:
         """The points in random order. The first 70% are for training, and the rest for testing."""
-        strata = self.strata() if sampling == "optimised" else []
-        if not strata:
-            return self._drawn(self.area_km2, self.points, 0)
+        return self._optimised if sampling == "optimised" else self._drawn(self.area_km2, self.points, 0)
+
+    @cached_property
+    def _optimised(self) -> Indices:
+        if not (strata := self.strata()):
+            return self.sample("random")
         drawn = [self._drawn(area, stratum.points, stream) for stream, (stratum, area) in enumerate(strata, 1)]
         return np.random.default_rng(self.seed).permutation(np.concatenate(drawn))

@@ -1,6 +1,7 @@
 """How estimates of counts are judged."""
 
 import numpy as np
+from scipy.special import stdtr
 
 from hexhaven.quake.impact.region import Floats
 
@@ -21,12 +22,23 @@ def interval_score(low: Floats, high: Floats, reported: Floats) -> float:
     return float(np.mean(high - low + 2 / _OUTSIDE * missed))
 
 
-def summary(estimate: Floats, low: Floats, high: Floats, reported: Floats) -> dict[str, float]:
-    from scipy.stats import spearmanr
+def spearman(first: Floats, second: Floats) -> tuple[float, float]:
+    """The coefficient and its two-sided p-value, or NaN. scipy.stats would take 0.3 s to import."""
+    if len(first) < 3 or not (np.ptp(first) > 0 and np.ptp(second) > 0):
+        return np.nan, np.nan
+    ranks = []
+    for values in first, second:
+        _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
+        ranks.append((np.cumsum(ties) - ties / 2)[place])
+    coefficient, freedom = np.corrcoef(ranks)[0, 1], len(first) - 2
+    with np.errstate(divide="ignore"):
+        t = abs(coefficient) * np.sqrt(freedom / (1 - coefficient**2))
+    return float(coefficient), float(2 * stdtr(freedom, -t))
 
-    varied = np.ptp(estimate) > 0 and np.ptp(reported) > 0
+
+def summary(estimate: Floats, low: Floats, high: Floats, reported: Floats) -> dict[str, float]:
     return errors(estimate, reported) | {
-        "rank_correlation": float(spearmanr(estimate, reported).statistic) if varied else np.nan,
+        "rank_correlation": spearman(estimate, reported)[0],
         # Reports are whole numbers.
         "coverage": float(np.mean((np.round(low) <= reported) & (reported <= np.round(high)))),
         "interval_score": interval_score(low, high, reported),

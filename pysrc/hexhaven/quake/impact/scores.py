@@ -1,7 +1,6 @@
 """How estimates of counts are judged."""
 
 import numpy as np
-from scipy.special import stdtr
 
 from hexhaven.quake.impact.region import Floats
 
@@ -24,13 +23,15 @@ def interval_score(low: Floats, high: Floats, reported: Floats) -> float:
 
 def spearman(first: Floats, second: Floats) -> tuple[float, float]:
     """The coefficient and its two-sided p-value, or NaN. scipy.stats would take 0.3 s to import."""
+    from scipy.special import stdtr
+
     if len(first) < 3 or not (np.ptp(first) > 0 and np.ptp(second) > 0):
         return np.nan, np.nan
     ranks = []
     for values in first, second:
         _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
         ranks.append((np.cumsum(ties) - ties / 2)[place])
-    coefficient, freedom = np.corrcoef(ranks)[0, 1], len(first) - 2
+    coefficient, freedom = np.corrcoef(*ranks)[0, 1], len(first) - 2
     with np.errstate(divide="ignore"):
         t = abs(coefficient) * np.sqrt(freedom / (1 - coefficient**2))
     return float(coefficient), float(2 * stdtr(freedom, -t))

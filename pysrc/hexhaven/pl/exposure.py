@@ -37,7 +37,7 @@ def _people(study: Study, event: Event) -> tuple[list[db.Row], Floats, str]:
 
 
 def _labelled(study: Study, event: Event, basis: str) -> str:
-    return "; ".join([basis, *["a scenario"] * event.scenario, *["synthetic data"] * study.synthetic])
+    return "; ".join([basis, *event.labels(study)])
 
 
 def shaking(study_name: str, name: str, version: int | None) -> Rows:

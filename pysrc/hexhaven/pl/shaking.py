@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hexhaven.cells import parents, resolution_of
-from hexhaven.errors import NotReady
 from hexhaven.pl import db, tiles
 from hexhaven.pl.events import Event
 from hexhaven.pl.studies import Study
@@ -25,8 +24,7 @@ def model_of(event: Event) -> GroundMotion:
 
 
 def field_of(event: Event) -> Field:
-    if event.withdrawn:
-        raise NotReady(f'event "{event.name}" was withdrawn', hint="A revision brings it back.")
+    event.refuse_if_withdrawn()
     query = "SELECT content FROM hexhaven._event_maps WHERE event_id = $1 AND version = $2 AND measure = $3"
     stored = {
         measure: maps.from_bytes(db.value(query, event.id, entry["version"], measure))

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from hexhaven.errors import InvalidArgument, NotFound, suggest
+from hexhaven.errors import InvalidArgument, NotFound, NotReady, suggest
 from hexhaven.pl import db, studies
 from hexhaven.pl.studies import Study
 from hexhaven.quake.shaking.origin import Origin
@@ -28,6 +28,14 @@ class Event(Origin):
     rupture: Any = field(default=None, compare=False)
     # By measure: the `source` that a basis names, and the `version` under which the map is stored.
     maps: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
+
+    def refuse_if_withdrawn(self) -> None:
+        if self.withdrawn:
+            raise NotReady(f'event "{self.name}" was withdrawn', hint="A revision brings it back.")
+
+    def labels(self, study: Study) -> list[str]:
+        """What is made up about this event's results in the study."""
+        return ["a scenario"] * self.scenario + ["synthetic data"] * study.synthetic
 
 
 def load(event_id: int, name: str, version: int | None = None) -> Event:

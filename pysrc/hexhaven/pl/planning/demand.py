@@ -189,8 +189,8 @@ def _assessed(study: Study, name: str) -> Event:
             f'event "{name}" has not been assessed in study "{study.name}"',
             hint=f"Run quake_assess({db.literal(study.name)}, {db.literal(name)}).",
         )
-    if (event := events.find(study, name)).withdrawn:
-        raise NotReady(f'event "{name}" was withdrawn', hint="A revision brings it back.")
+    event = events.find(study, name)
+    event.refuse_if_withdrawn()
     if name in assessing.stale(study):
         db.warning(
             f'the assessment of event "{name}" is out of date, and demand follows it as it stands',

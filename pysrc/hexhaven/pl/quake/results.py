@@ -16,7 +16,7 @@ def store(request: Request, results: Results) -> None:
     study, event, estimate = request.study, request.event, results.estimate
     final = results.reports.final
     provisional = ~np.isnan(results.reports.counts) & ~final
-    labels = ["a scenario"] * event.scenario + ["synthetic data"] * study.synthetic
+    labels = event.labels(study)
     shown = [f"{n} {kind}" for kind, n in (("final", final.sum()), ("provisional", provisional.sum())) if n]
     basis = "; ".join(
         [

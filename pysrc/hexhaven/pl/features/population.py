@@ -125,8 +125,8 @@ def reaches(study: Study, role: str) -> str:
 
 def store(study: Study) -> None:
     """Fill `cell_population`, and list the people who are not where the source has them."""
-    stored = study.relation("cell_population")
-    db.run(f"CREATE TABLE {_FRESH} AS {query(study)}")
+    stored, witness = study.relation("cell_population"), layers.witness(study, ["population"])
+    db.run(f"CREATE TABLE {_FRESH} AS SELECT * FROM ({query(study)}) AS p WHERE {witness}")
     db.run(
         f"""
         DELETE FROM {stored} AS s WHERE NOT EXISTS (

@@ -1,6 +1,7 @@
 """`features_live`, and keeping its stored copy up to date."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from hexhaven.pl import db, layers, tiles
 from hexhaven.pl.features import definitions, population, stored, tiling
@@ -88,40 +89,43 @@ def refresh(study: Study) -> bool:
         due[0] = definitions.people(study.relation("cell_population"))
     names = definitions.names_of(groups)
     retired = None if names == before.names else [n for n in _columns(study, "features_live") if n not in names]
+    roles = {group.role for group in due}
     if every := tiles.of(study):
-        by_tile = _write_tiles(study, every, before, groups, due, retired)
-        totals: Counter[str] = Counter()
-        for digests in by_tile.values():
-            totals.update({key: int(digest) for key, digest in digests.items() if key.startswith("values")})
-        checksums = {key: str(total) for key, total in totals.items()}
+        with tiling.building(study, roles) as build:
+            by_tile, looks = _write_tiles(study, build, every, before, groups, retired), build.looks
+        checksums = _added(by_tile.values())
     else:
-        _write(study, None, due, retired or [])
-        by_tile, checksums = {}, _checksums(study, None, groups)
+        _write(study, None, due, retired or [], layers.witness(study, roles - {"population"}))
+        by_tile, checksums, looks = {}, _checksums(study, None, groups), []
     db.run("DELETE FROM hexhaven._staged_features WHERE study = $1", study.name)
-    if layers.note_read(study, {group.role for group in due}):
+    if layers.note_read(study, roles, looks):
         inputs = _inputs(study, groups)
     stored.keep(study, Record(names, inputs, by_tile, checksums))
     return True
 
 
 def _write_tiles(
-    study: Study, every: list[int], before: Record, groups: list[Group], due: list[Group], retired: list[str] | None
+    study: Study, build: tiling.Build, every: list[int], before: Record, groups: list[Group], retired: list[str] | None
 ) -> dict[str, Digests]:
     """`retired` is None if the features have the names that they had."""
     by_tile = {str(tile): before.tiles.get(str(tile), {}) for tile in every}
-    roles = {group.role for group in due}
-    people, same = "population" in roles, retired is None and bool(before.checksums)
-    with tiling.building(study, roles) as build:
-        near = build.changes(every, before.tiles)
-        for tile in tiles.shared(study, "feature", [tile for tile in every if near[tile] or people or not same]):
-            was = by_tile[str(tile)]
-            redone, digests = build.groups(tile, near[tile], was)
-            _write(study, tile, redone, retired or [])
-            if redone or not same:
-                was = {key: digest for key, digest in was.items() if key.removeprefix("near ") in build.known}
-                digests |= _checksums(study, tile, groups)
-            by_tile[str(tile)] = was | digests
+    same, near = retired is None and bool(before.checksums), build.changes(every, before.tiles)
+    for tile in tiles.shared(study, "feature", [tile for tile in every if near[tile] or build.people or not same]):
+        was = by_tile[str(tile)]
+        redone, digests = build.groups(tile, near[tile], was)
+        _write(study, tile, redone, retired or [])
+        if redone or not same:
+            was = {key: digest for key, digest in was.items() if key.removeprefix("near ") in build.known}
+            digests |= _checksums(study, tile, groups)
+        by_tile[str(tile)] = was | digests
     return by_tile
+
+
+def _added(by_tile: Iterable[Digests]) -> Digests:
+    totals: Counter[str] = Counter()
+    for digests in by_tile:
+        totals.update({key: int(digest) for key, digest in digests.items() if key.startswith("values")})
+    return {key: str(total) for key, total in totals.items()}
 
 
 def _checksums(study: Study, tile: int | None, groups: list[Group]) -> Digests:
@@ -145,7 +149,7 @@ def _checksums(study: Study, tile: int | None, groups: list[Group]) -> Digests:
     }
 
 
-def _write(study: Study, tile: int | None, groups: list[Group], retired: list[str]) -> None:
+def _write(study: Study, tile: int | None, groups: list[Group], retired: list[str], witness: str = "true") -> None:
     if not (names := definitions.names_of(groups) + retired):
         return
     columns = ", ".join(map(db.ident, names))
@@ -154,7 +158,7 @@ def _write(study: Study, tile: int | None, groups: list[Group], retired: list[st
     db.run(
         f"""
         INSERT INTO {study.relation("features")} AS f (id, cell, {columns})
-        {definitions.select(tiles.rows(study, "cells", tile), groups, names)} ORDER BY 1
+        {definitions.select(tiles.rows(study, "cells", tile), groups, names)} WHERE {witness} ORDER BY 1
         ON CONFLICT (id) DO UPDATE SET ({columns}) = ROW({new}) WHERE {differs}
         """
     )

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from hexhaven.pl import db, layers, tiles
-from hexhaven.pl.layers import sources, updating, views
+from hexhaven.pl.layers import sources, views, witnessing
 from hexhaven.pl.layers.sources import Source
+from hexhaven.pl.layers.witnessing import Look
 from hexhaven.pl.studies import Study
 
 if TYPE_CHECKING:
@@ -53,30 +54,33 @@ def _box(cells: "Cells", srid: int | None, halo_m: float, longest_edge_m: float 
 
 
 class Surroundings:
-    """One role's rows within `halo_m` of a tile."""
+    """One role's rows within `halo_m` of a tile. Each look at them is added to `looks`, for `note_read`."""
 
-    def __init__(self, study: Study, role: str, halo_m: float) -> None:
-        self._study, self._role, self._halo_m = study, role, halo_m
+    def __init__(self, study: Study, role: str, halo_m: float, looks: list[Look]) -> None:
+        self._study, self._role, self._halo_m, self._looks = study, role, halo_m, looks
         self._edge = layers.edge_of_coverage(study, role)
         self._feeds = [_Feed(study, Source(study.name, layer)) for layer in layers.of(study, role)]
 
     def move_to(self, cells: "Cells") -> str:
         """Point the role's view at the tile. Returns a digest that changes whenever what it tells the tile does."""
         halo_m = self._reach_m(cells) if math.isinf(self._halo_m) else self._halo_m
-        self._show(cells, halo_m)
-        rows = [feed.fingerprint(cells, halo_m) for feed in self._feeds]
-        return db.digest(rows, db.value(f"SELECT {self._edge(BOX)}"))
+        near = [feed.near(cells, halo_m) for feed in self._feeds]
+        looks = [Look.at(feed.layer, among) for feed, among in zip(self._feeds, near, strict=True)]
+        self._looks += looks
+        self._show(near, " AND ".join(look.witness() for look in looks))
+        notes = [feed.notes(cells, halo_m) for feed in self._feeds]
+        return db.digest([look.rows for look in looks], notes, db.value(f"SELECT {self._edge(BOX)}"))
 
-    def _show(self, cells: "Cells", halo_m: float) -> None:
-        body = " UNION ALL ".join(feed.query(feed.near(cells, halo_m)) for feed in self._feeds)
-        db.run(f"CREATE OR REPLACE VIEW {view_name(self._role)} AS {body}")
+    def _show(self, near: list[str], witness: str = "true") -> None:
+        body = " UNION ALL ".join(feed.query(among) for feed, among in zip(self._feeds, near, strict=True))
+        db.run(f"CREATE OR REPLACE VIEW {view_name(self._role)} AS SELECT * FROM ({body}) AS s WHERE {witness}")
 
     def _reach_m(self, cells: "Cells") -> float:
         """A distance within which every cell has some row: the way across the first box that holds one."""
         for halo_m in _SEARCHED_M:
             if (box := _box(cells, 4326, halo_m)) is None:
                 break
-            self._show(cells, halo_m)
+            self._show([feed.near(cells, halo_m) for feed in self._feeds])
             if db.row(f"SELECT FROM {view_name(self._role)} WHERE ST_Intersects(geom, {box}) LIMIT 1") is not None:
                 # No degree is longer than 112 km.
                 return 112_000 * float(db.value(f"SELECT ST_Length(ST_BoundingDiagonal({box}, true))"))
@@ -87,8 +91,8 @@ class _Feed:
     """One source of a role."""
 
     def __init__(self, study: Study, source: Source) -> None:
-        self._source, self.query = source, views.reader(study, source)
-        self._reading = updating.reading(study.name, source.layer)
+        self._source, self.layer, self.query = source, source.layer, views.reader(study, source)
+        self._reading = sources.reading(study.name, source.layer)
         self._srid = None if source.shape == "table" else self._sole_srid()
         self._edge_m = self._longest_edge_m() if source.shape == "geometry" and self._srid not in (None, 4326) else 0
 
@@ -124,13 +128,13 @@ class _Feed:
             box = f"(SELECT ST_Expand({box}, 2 * coalesce(max({pixel}), 0)) FROM {source.rows} AND {place} && {box})"
         return cells.may_meet(place, box)
 
-    def fingerprint(self, cells: "Cells", halo_m: float) -> list[str]:
-        """Of the rows near the cells, and of what the last check of the layer noted. A job may run before the next."""
-        layer, box = self._source.layer, _box(cells, 4326, halo_m)
+    def notes(self, cells: "Cells", halo_m: float) -> list[str | None]:
+        """How rows are read, and what the layer's last check noted near the cells. A job may run before the next."""
+        layer, box = self.layer, _box(cells, 4326, halo_m)
         notes = (
             f"hexhaven._matched({layer.id}) AS note"
             if self._source.shape == "table"
             else f"hexhaven._overlapping({layer.id}) AS note WHERE {f'place && {box}' if box else 'true'}"
         )
         noted = db.value(f"SELECT sum(hashtextextended(note::text, 0))::text FROM {notes}")
-        return [self._reading, sources.fingerprint(layer.source, self.near(cells, halo_m)), noted]
+        return [self._reading, noted, witnessing.last_tear(layer)]

@@ -16,6 +16,7 @@ from hexhaven.pl.features.definitions import Feature, Group
 from hexhaven.pl.features.stored import Digests
 from hexhaven.pl.features.surroundings import Surroundings
 from hexhaven.pl.layers import sources
+from hexhaven.pl.layers.witnessing import Look
 from hexhaven.pl.studies import Study
 
 
@@ -30,14 +31,15 @@ class Build:
         self._study, self._common = study, common_inputs(study)
         groups = definitions.groups(study, tiled=True)
         self.known = {group.role for group in groups}
-        self._people = "population" in roles
+        self.people = "population" in roles
         self._groups = {
             role: [group for group in groups if group.role == role]
             for role in sorted(self.known.intersection(roles) - {"population"})
         }
         self._halo_m = {role: max(group.halo_m for group in own) for role, own in self._groups.items()}
+        self.looks: list[Look] = []
         self._near = {
-            role: Surroundings(study, role, self._halo_m[role])
+            role: Surroundings(study, role, self._halo_m[role], self.looks)
             for role, own in self._groups.items()
             if any(group.rows for group in own)
         }
@@ -63,7 +65,7 @@ class Build:
         ]
         # A district's census is shared between its tiles, so people are counted for the whole study beforehand.
         people = definitions.people(f"{tiles.rows(self._study, 'cell_population', tile)} AS p")
-        return [people] * self._people + groups, digests | {f"near {role}": sketch for role, sketch in changes.items()}
+        return [people] * self.people + groups, digests | {f"near {role}": sketch for role, sketch in changes.items()}
 
     def unstaged(self, tile: int, stored: Mapping[str, str | None]) -> Digests:
         """Of these roles, the digest of each that `groups` would have to work out."""

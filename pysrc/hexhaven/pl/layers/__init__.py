@@ -2,7 +2,8 @@
 
 from hexhaven.pl.layers.catalog import Layer, coverage, of
 from hexhaven.pl.layers.sketching import edge_of_coverage, sketches
-from hexhaven.pl.layers.updating import changed_roles, districts_changed, note_read, refresh, stale
+from hexhaven.pl.layers.updating import changed_roles, districts_changed, refresh, stale
+from hexhaven.pl.layers.witnessing import note_read, witness
 
 __all__ = [
     "Layer",
@@ -15,4 +16,5 @@ __all__ = [
     "refresh",
     "sketches",
     "stale",
+    "witness",
 ]

@@ -34,7 +34,6 @@ def add(study: Study, role: str, source: str | None, options: str | None) -> Non
         updating.set_districts(study, layer)
     else:
         _check_home(study, layer)
-        updating.note_read(study, {role})  # Overlaps are about to be sought in the role's other sources.
         updating.examine(study, catalog.save(study, layer), whole=True, added=True)
         updating.publish(study, {role: None})
     features.define(study)

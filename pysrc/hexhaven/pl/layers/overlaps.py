@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hexhaven.pl import db, issues
-from hexhaven.pl.layers import cleaning, repeats
+from hexhaven.pl.layers import cleaning, repeats, witnessing
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.layers.tracking import Area
 from hexhaven.pl.studies import Study
@@ -43,11 +43,12 @@ def find(study: Study, sources: list[Source], edited: Area | None) -> None:
     for source in sources:
         db.run(f"DELETE FROM hexhaven._overlaps WHERE layer_id = $1 AND {placed}", source.layer.id)
     db.run(f"CREATE TABLE {_FOUND} (layer_id int, source_row text, place geometry, fields text, remainder geometry)")
+    witness = witnessing.witness(study, [role])
     if role == "roads":
-        _find_stretches(sources)
+        _find_stretches(sources, witness)
     else:
         for n, source in enumerate(sources[1:], 1):
-            _find_records(source, sources[:n])
+            _find_records(source, sources[:n], witness)
     db.run(
         "INSERT INTO hexhaven._overlaps"
         f" SELECT DISTINCT $1, layer_id, place, fields, remainder FROM {_FOUND} WHERE {placed}",
@@ -88,19 +89,20 @@ def _rows(source: Source, more: str = "") -> str:
         FROM ({cleaning.kept(source)}) AS s"""
 
 
-def _find_records(source: Source, earlier: list[Source]) -> None:
+def _find_records(source: Source, earlier: list[Source], witness: str) -> None:
     # Sources mostly lie side by side, so few of the earlier rows are in this one's box.
     box = f"(SELECT ST_SetSRID(ST_Extent(geom), 4326) FROM ({cleaning.kept(source)}) AS s)"
     known = f"SELECT geom, fields FROM ({' UNION ALL '.join(map(_rows, earlier))}) AS s WHERE geom && {box}"
     db.run(
         f"""
         WITH known AS MATERIALIZED ({known})
-        INSERT INTO {_FOUND} SELECT * FROM ({_rows(source)}) AS s WHERE (geom, fields) IN (SELECT * FROM known)
+        INSERT INTO {_FOUND} SELECT * FROM ({_rows(source)}) AS s
+        WHERE (geom, fields) IN (SELECT * FROM known) AND {witness}
         """
     )
 
 
-def _find_stretches(sources: list[Source]) -> None:
+def _find_stretches(sources: list[Source], witness: str) -> None:
     """Of the roads on one level that join the same two vertices, the one of the highest class keeps that segment."""
     more = f", ROW({cleaning.ROAD_LEVEL}) AS level, {cleaning.ROAD_RANK} AS rank, address"
     roads = " UNION ALL ".join(_rows(source, more) for source in sources)
@@ -111,7 +113,7 @@ def _find_stretches(sources: list[Source]) -> None:
         WITH road AS MATERIALIZED (
             SELECT row_number() OVER (ORDER BY rank, layer_id, address, fields, geom) AS n,
                 layer_id, source_row, geom, fields, level::text
-            FROM ({roads}) AS s WHERE geometry_hash(geom) IN (SELECT unnest($1::integer[]))
+            FROM ({roads}) AS s WHERE geometry_hash(geom) IN (SELECT unnest($1::integer[])) AND {witness}
         ), segment AS (
             SELECT n, path, part.geom,
                 row_number() OVER (PARTITION BY least(part.geom, ST_Reverse(part.geom)), level ORDER BY n, path) AS copy

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hexhaven.pl import db, districts, issues
-from hexhaven.pl.layers import catalog, overlaps, placing
+from hexhaven.pl.layers import catalog, overlaps, placing, witnessing
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
 
@@ -43,6 +43,7 @@ def build(study: Study) -> None:
             DROP TABLE {_FOUND}
             """
         )
+    witnessing.note_read(study, INPUTS)
 
 
 def _gather(study: Study, source: Source) -> None:
@@ -58,7 +59,8 @@ def _gather(study: Study, source: Source) -> None:
         FROM ({rows}) AS s, ST_PointOnSurface(geom) AS spot, LATERAL (
             SELECT min(district_id) AS district_id FROM {study.relation("districts")} AS d
             WHERE ST_Intersects(d.geom, spot)
-        ) AS d;
+        ) AS d
+        WHERE {witnessing.witness(study, ["shelters"])};
         CREATE INDEX ON {_FOUND} USING gist (geom);
         ANALYZE {_FOUND}
         """
@@ -99,7 +101,7 @@ def _align(study: Study) -> None:
             ) AS near
             WHERE metres <= {ALIGN_M} ORDER BY n, metres, site.geom
         ) AS nearest
-        WHERE s.n = nearest.n AND metres > 0
+        WHERE s.n = nearest.n AND metres > 0 AND {witnessing.witness(study, ["candidates", "pois"])}
         """
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 from hexhaven import boxes
 from hexhaven.boxes import Boxes
 from hexhaven.pl import db, tiles
-from hexhaven.pl.layers import catalog, placing, tracking, updating
+from hexhaven.pl.layers import catalog, placing, sources, tracking, updating
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
@@ -53,7 +53,7 @@ def _past(study: Study, layer: Layer, ahead: bool) -> tuple[str, Boxes]:
     origin, edits = tracking.history(layer) or (db.digest(layer), boxes.NONE)
     if not ahead or not updating.has_changed(study, layer):
         return origin, edits
-    area = tracking.foresee(study, Source(study.name, layer), updating.reading(study.name, layer))
+    area = tracking.foresee(study, Source(study.name, layer), sources.reading(study.name, layer))
     return ("unseen", edits) if area is None else (origin, np.concatenate([edits, area.boxes]))
 
 

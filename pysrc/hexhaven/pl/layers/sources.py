@@ -47,17 +47,28 @@ def is_temporary(source: str) -> bool:
 
 def fingerprint(source: str, among: str = "true") -> str:
     """Changes whenever a row does. A table's rows are not read: each new version has a place and a transaction."""
-    stored = db.value("SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = to_regclass($1)", source)
-    if stored is None:
-        return ""
-    row = "hashtidextended(ctid, xmin::text::bigint)" if stored else "hashtextextended((s.*)::text, 0)"
-    return str(
-        db.value(
-            f"SELECT concat_ws(' ', pg_relation_filenode($1::regclass), count(*), sum({row}))"
-            f" FROM {source} AS s WHERE {among}",
-            source,
-        )
+    return str(db.value(f"SELECT {fingerprint_sql(source, among)}"))
+
+
+def fingerprint_sql(source: str, among: str = "true") -> str:
+    found = db.row("SELECT oid, relkind IN ('r', 'p', 'm') AS stored FROM pg_class WHERE oid = to_regclass($1)", source)
+    if found is None:
+        return "''"
+    row = "hashtidextended(ctid, xmin::text::bigint)" if found["stored"] else "hashtextextended((s.*)::text, 0)"
+    digest = f"concat_ws(' ', pg_relation_filenode({found['oid']}::oid), count(*), sum({row}))"
+    return f"(SELECT {digest} FROM {source} AS s WHERE {among})"
+
+
+def reading(study: str, layer: Layer) -> str:
+    """A digest of all but its rows that decides what a source says."""
+    classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study, layer.role)
+    # Renaming an enum's label changes values and writes no row. So does dropping a column and adding it again.
+    labels = db.rows(
+        "SELECT enumlabel FROM pg_attribute LEFT JOIN pg_enum ON enumtypid = atttypid"
+        " WHERE attrelid = to_regclass($1) AND (enumlabel IS NOT NULL OR attisdropped) ORDER BY attnum, enumsortorder",
+        layer.source,
     )
+    return db.digest(layer.options, columns(layer.source), labels, classes)
 
 
 class Source:

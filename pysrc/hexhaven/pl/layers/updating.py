@@ -1,9 +1,20 @@
 """Bringing the districts, the views, the shelters and the list of issues in line with the sources."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from hexhaven.pl import db
-from hexhaven.pl.layers import boundary, catalog, cleaning, joining, placing, shelters, sources, tracking, views
+from hexhaven.pl.layers import (
+    boundary,
+    catalog,
+    cleaning,
+    joining,
+    placing,
+    shelters,
+    sources,
+    tracking,
+    views,
+    witnessing,
+)
 from hexhaven.pl.layers.catalog import Layer
 from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.layers.tracking import Area
@@ -63,23 +74,6 @@ def _differs(study: Study, layer: Layer) -> bool:
     return not fingerprint(study.name, layer).items() <= (layer.fingerprint or {}).items()
 
 
-def note_read(study: Study, roles: Collection[str]) -> bool:
-    """Call after storing anything made from these roles' rows. Says whether they had been edited since their check.
-
-    What was stored may then rest on a row that is deleted or moved again before any check sees it. So the next one
-    takes the whole source, and its fingerprint is never again what it has been.
-    """
-    edited = [layer for layer in catalog.of(study) if layer.role in roles and _differs(study, layer)]
-    for layer in edited:
-        tracking.forget(layer)
-        db.run(
-            "UPDATE hexhaven.layers"
-            " SET fingerprint = fingerprint || jsonb_build_object('rows', '', 'era', gen_random_uuid()) WHERE id = $1",
-            layer.id,
-        )
-    return bool(edited)
-
-
 def _follow(study: Study, everything: bool = False) -> bool:
     edited: dict[str, list[Area | None]] = {}
     for layer in catalog.of(study):
@@ -116,9 +110,9 @@ def publish(study: Study, roles: Mapping[str, Area | None]) -> None:
     """Each role comes with the area that holds its changes, if that is known."""
     for role in sorted(roles):
         views.publish(study, role, roles[role])
+    witnessing.note_read(study, roles)
     if shelters.INPUTS.intersection(roles):
         shelters.build(study)
-        note_read(study, shelters.INPUTS)
 
 
 def _remember(layer: Layer, seen: dict[str, str], coverage: str) -> None:
@@ -135,15 +129,4 @@ def fingerprint(study: str, layer: Layer) -> dict[str, str]:
 
     Take it before reading them, so that a change made meanwhile is left for the next refresh to find.
     """
-    return {"rows": sources.fingerprint(layer.source), "reading": reading(study, layer)}
-
-
-def reading(study: str, layer: Layer) -> str:
-    classes = db.rows("SELECT * FROM hexhaven._classes($1, $2)", study, layer.role)
-    # Renaming an enum's label changes values and writes no row. So does dropping a column and adding it again.
-    labels = db.rows(
-        "SELECT enumlabel FROM pg_attribute LEFT JOIN pg_enum ON enumtypid = atttypid"
-        " WHERE attrelid = to_regclass($1) AND (enumlabel IS NOT NULL OR attisdropped) ORDER BY attnum, enumsortorder",
-        layer.source,
-    )
-    return db.digest(layer.options, sources.columns(layer.source), labels, classes)
+    return {"rows": sources.fingerprint(layer.source), "reading": sources.reading(study, layer)}

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hexhaven.errors import BadData, NotReady, TooLarge
-from hexhaven.pl import clients, db, features, studies, tiles
-from hexhaven.pl.planning import fingerprints, parts, relations, saved, tallies
+from hexhaven.pl import clients, db, features, parts, studies, tiles
+from hexhaven.pl.parts import Parts
+from hexhaven.pl.planning import fingerprints, relations, saved, tallies
 from hexhaven.pl.planning.columns import Columns, ratio
-from hexhaven.pl.planning.parts import Parts
 from hexhaven.pl.planning.request import Situation
 from hexhaven.pl.studies import Study
 from hexhaven.planning import Indices, sum_by

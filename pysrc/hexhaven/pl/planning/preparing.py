@@ -45,7 +45,7 @@ def refresh(study: Study, every: Sequence[int | None]) -> Ground:
         " WHERE study = $1",
         study.name, fingerprint, db.to_json(stored),
     )  # fmt: skip
-    layers.note_read(study, {"roads"})
+    layers.note_read(study, {"roads"}, preparer.roads.looks if preparer.roads else [])
     found = Ground(study, stored)
     repairs.list_them(study, found.repairs())
     return found
@@ -75,7 +75,7 @@ def _for_jobs(study: Study, _run: str) -> "_Preparer":
 class _Preparer:
     def __init__(self, study: Study) -> None:
         self._study, self._common = study, [__version__, fingerprints.grid(study)]
-        self._roads = roads.Roads(study) if study.has("layer_roads") else None
+        self.roads = roads.Roads(study) if study.has("layer_roads") else None
         self.worked = False
 
     def _homes(self, tile: int | None) -> str:
@@ -84,7 +84,7 @@ class _Preparer:
     def due(self, every: list[int], stored: list[Entry], ahead: bool = False) -> tuple[dict[int, Entry], list[int]]:
         """Each tile's entry with its new sketch, and the tiles whose ground may have changed."""
         study = self._study
-        sketches = layers.sketches(study, "roads", roads.halo_m(study), every, ahead=ahead) if self._roads else {}
+        sketches = layers.sketches(study, "roads", roads.halo_m(study), every, ahead=ahead) if self.roads else {}
         was = {entry["tile"]: entry for entry in stored}
         now = {tile: was.get(tile, {}) | {"homes": self._homes(tile), "sketch": sketches.get(tile)} for tile in every}
         return now, [tile for tile in every if now[tile] != was.get(tile)]
@@ -93,7 +93,7 @@ class _Preparer:
         """Store what the tile lacks."""
         study = self._study
         made = self._keep(self._homes(tile), lambda: (homes.make(study, tile, homes.resolution(study)), {}))
-        return {"tile": tile, "homes": made, "streets": self._roads and self._patches(self._roads, tile)}
+        return {"tile": tile, "homes": made, "streets": self.roads and self._patches(self.roads, tile)}
 
     def whole(self) -> Entry:
         """A tile's joins depend on streets anywhere, by way of the scraps, so only a whole study's are kept."""

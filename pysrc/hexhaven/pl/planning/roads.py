@@ -15,9 +15,10 @@ import numpy as np
 
 from hexhaven import roles
 from hexhaven.errors import TooLarge
-from hexhaven.pl import db, tiles
+from hexhaven.pl import db, layers, tiles
 from hexhaven.pl.features import surroundings
 from hexhaven.pl.layers import placing
+from hexhaven.pl.layers.witnessing import Look
 from hexhaven.pl.planning import fingerprints
 from hexhaven.pl.planning.columns import Columns
 from hexhaven.pl.studies import Study
@@ -45,17 +46,18 @@ def _spacing_m(study: Study) -> float:
 class Roads:
     def __init__(self, study: Study) -> None:
         self._study = study
+        self.looks: list[Look] = []
 
     @cached_property
     def _rows(self) -> surroundings.Surroundings:
-        return surroundings.Surroundings(self._study, "roads", _REPAIRED_M)
+        return surroundings.Surroundings(self._study, "roads", _REPAIRED_M, self.looks)
 
     @contextmanager
     def near(self, tile: int | None) -> Iterator[tuple[str, Callable[[], _Made]]]:
         """A digest of the roads that matter to the tile, and what makes its patch."""
         study = self._study
         if tile is None:
-            yield fingerprints.ground(study), partial(whole, study)
+            yield fingerprints.ground(study), partial(whole, study, layers.witness(study, ["roads"]))
             return
         cells = surroundings.move_to(study, tile)
         spread = _spread(study, cells)
@@ -64,9 +66,9 @@ class Roads:
         surroundings.drop_views(["roads"])
 
 
-def whole(study: Study) -> _Made:
-    territory = _territory(study, Cells.of(study.name, None), _spacing_m(study) + _OUTSIDE_M)
-    return _made(study.relation("layer_roads"), *territory)
+def whole(study: Study, witness: str = "true") -> _Made:
+    near, owns = _territory(study, Cells.of(study.name, None), _spacing_m(study) + _OUTSIDE_M)
+    return _made(study.relation("layer_roads"), f"{near} AND {witness}", owns)
 
 
 def _spread(study: Study, cells: Cells) -> Cells | None:

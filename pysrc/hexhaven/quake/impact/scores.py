@@ -31,7 +31,7 @@ def spearman(first: Floats, second: Floats) -> tuple[float, float]:
     for values in first, second:
         _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
         ranks.append((np.cumsum(ties) - ties / 2)[place])
-    coefficient, freedom = np.corrcoef(*ranks)[0, 1], len(first) - 2
+    coefficient, freedom = np.corrcoef(ranks[0], ranks[1])[0, 1], len(first) - 2
     with np.errstate(divide="ignore"):
         t = abs(coefficient) * np.sqrt(freedom / (1 - coefficient**2))
     return float(coefficient), float(2 * stdtr(freedom, -t))

@@ -16,6 +16,14 @@ PASSWORD = "not-for-the-workers"
 STAGED = "SELECT count(DISTINCT tile) FROM hexhaven._staged_features"
 SCORES = "SELECT cell, score FROM hexhaven.scores"
 DISTANCES = "SELECT distance_m FROM s.shelter_cells ORDER BY id"
+# Once a tile is staged, a worker stops in the middle of its next for as long as someone holds advisory lock 1.
+GATE = """
+    CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS $$ BEGIN
+        PERFORM pg_advisory_xact_lock_shared(1) FROM hexhaven._staged_features WHERE tile <> NEW.tile;
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER gate BEFORE INSERT ON hexhaven._staged_features FOR EACH ROW EXECUTE FUNCTION gate()"""
+AT_THE_GATE = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted"
 
 
 class Network:
@@ -89,12 +97,15 @@ def run_on_workers(db, network, *arguments, stored, killed=None):
     tiles = db.value("SELECT count(DISTINCT h3_cell_to_parent(cell, 5)) FROM s.cells")
     with db.transaction():
         db.execute("SELECT FROM hexhaven._studies FOR NO KEY UPDATE")
+        db.execute("SELECT pg_advisory_lock(1)")
         options = "--scheduler", "tcp://10.0.0.1:8786", "--db", f"{db.url}&password={PASSWORD}"
         client = network.start(network.hub, arguments[0], "hexhaven", *arguments, *options)
         if killed:
-            wait_for(lambda: db.value(STAGED) or client.poll() is not None, network)
-            killed.kill()
+            wait_for(lambda: db.value(AT_THE_GATE) == 2 or client.poll() is not None, network)
             assert 0 < db.value(STAGED) < tiles, network.logs()
+            killed.kill()
+            wait_for(lambda: db.value(AT_THE_GATE) == 1, network)
+        db.execute("SELECT pg_advisory_unlock(1)")
         wait_for(lambda: db.value(STAGED) == tiles or client.poll() is not None, network)
         assert db.value(STAGED) == tiles, network.logs()
         assert db.value(f"SELECT count(*) FROM {stored}") == 0
@@ -104,6 +115,7 @@ def run_on_workers(db, network, *arguments, stored, killed=None):
 @pytest.mark.slow
 def test_workers_give_the_results_of_one_process_though_one_is_killed(own_db, network, workers):
     make_study(own_db)
+    own_db.execute(GATE)
     own_db.execute("CREATE TABLE shelters AS SELECT geom FROM spots WHERE n < 90")
     own_db.execute("SELECT hex_add_layer('s', 'shelters', 'shelters')")
     run_on_workers(own_db, network, "refresh", "s", stored="s.features", killed=workers[0])

@@ -71,22 +71,30 @@ def store(study: Study, grid: "Grid | None" = None) -> None:
     if active is None:
         _clear(study)
         return
-    scorer, changed, share = fitting(study, active.model), None, 1.0
+    scorer = fitting(study, active.model)
     if every := tiles.of(study):
-        by_tile, changed = storing.store(study, every, scorer, active.id)
-        _remember(study, by_tile)
-        unknown = sum(tile.cells - tile.scored for tile in by_tile.values())
+        _store_by_tile(study, every, scorer, active.id, grid)
     else:
-        grid = reading.grid(study) if grid is None else grid
-        scores = scorer.predict(grid, reading.workers())
-        _clear(study)
-        storing.insert(study, grid.ids, scores)
-        unknown = int(np.isnan(scores).sum())
-    if unknown:
-        db.warning(f"the model gives no score for {unknown:,} cells", hint="It may not accept features that are NULL.")
-    if changed is not None:
-        grid, share = reading.glimpse(study, changed), len(changed) / sum(len(t.blocks) for t in by_tile.values())
-    _say_what_is_unfamiliar(study, scorer, reading.grid(study) if grid is None else grid, min(share, 1))
+        _store_whole(study, scorer, reading.grid(study) if grid is None else grid)
+
+
+def _store_whole(study: Study, scorer: "Scorer", grid: "Grid") -> None:
+    scores = scorer.predict(grid, reading.workers())
+    _clear(study)
+    storing.insert(study, grid.ids, scores)
+    _say_what_is_unscored(int(np.isnan(scores).sum()))
+    _say_what_is_unfamiliar(study, scorer, grid)
+
+
+def _store_by_tile(study: Study, every: list[int], scorer: "Scorer", model_id: int, sample: "Grid | None") -> None:
+    by_tile, changed = storing.store(study, every, scorer, model_id)
+    _remember(study, by_tile)
+    _say_what_is_unscored(sum(tile.cells - tile.scored for tile in by_tile.values()))
+    if changed is None:
+        _say_what_is_unfamiliar(study, scorer, reading.grid(study) if sample is None else sample)
+    else:
+        part = min(len(changed) / sum(len(tile.blocks) for tile in by_tile.values()), 1)
+        _say_what_is_unfamiliar(study, scorer, reading.glimpse(study, changed), part)
 
 
 def fitting(study: Study, model: StoredModel) -> "Scorer":
@@ -131,7 +139,12 @@ def _remember(study: Study, by_tile: dict[str, storing.Scored]) -> None:
         db.run("INSERT INTO hexhaven._scorings VALUES ($1, $2, $3::jsonb)", study.name, basis, by_tile)
 
 
-def _say_what_is_unfamiliar(study: Study, scorer: "Scorer", grid: "Grid", part: float) -> None:
+def _say_what_is_unscored(cells: int) -> None:
+    if cells:
+        db.warning(f"the model gives no score for {cells:,} cells", hint="It may not accept features that are NULL.")
+
+
+def _say_what_is_unfamiliar(study: Study, scorer: "Scorer", grid: "Grid", part: float = 1) -> None:
     """The grid stands for this part of the study."""
     from hexhaven.shelter.explanation import unfamiliar
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hexhaven.shelter.scorer import Scorer
 
 Ids = NDArray[np.int64]
+Scores = tuple[Ids, NDArray[np.floating]]
 
 # A block of 343 cells is wider than the rings of cells that a score reads.
 _BLOCK_DEPTH = 3
@@ -35,11 +36,19 @@ class Scored:
 
 
 def insert(study: Study, ids: Ids, scores: NDArray[np.floating], coarsest: int = 0) -> None:
+    _insert(study, *_rows(ids, scores, coarsest))
+
+
+def _rows(ids: Ids, scores: NDArray[np.floating], coarsest: int) -> Scores:
     """The scores that are known, and their means up to the resolution `coarsest`."""
     ancestors, means = ancestor_means(ids, scores)
     ids, scores = np.append(ids, ancestors), np.append(scores, means)
     kept = ~np.isnan(scores) & (resolution_of(ids) >= coarsest)
-    db.insert("hexhaven.scores", {"cell": ids[kept], "score": scores[kept]} | study.lookup_keys())
+    return ids[kept], scores[kept]
+
+
+def _insert(study: Study, cells: Ids, scores: NDArray[np.floating]) -> None:
+    db.insert("hexhaven.scores", {"cell": cells, "score": scores} | study.lookup_keys())
 
 
 def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> tuple[dict[str, Scored], Ids | None]:
@@ -60,22 +69,23 @@ def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> tu
     db.run(f"DELETE FROM hexhaven.scores WHERE study_id = $1 AND {coarser}", study.id)
     after, inputs = dict(before), _inputs(study, model_id)
     for tile in tiles.shared(study, "score", due):
+        ids = _ids(study, tile)
         if changed is None:
-            ids, scores = _ids(study, tile), _staged(study, tile, inputs)
+            scores = _staged(study, tile, inputs)
             scores = _predict(study, ids, scorer) if scores is None else scores
+            insert(study, ids, scores, coarsest)
         else:
-            ids, scores = _taken_out(study, tile, coarsest)
-            again = np.isin(parents(ids, finest), changed)
+            was, again = _stored(study, tile, coarsest), np.isin(parents(ids, finest), changed)
+            scores = _among(was, ids)
             scores[again] = _predict(study, ids[again], scorer)
-        insert(study, ids, scores, coarsest)
+            _replace(study, was, _rows(ids, scores, coarsest))
         scored = int((~np.isnan(scores)).sum())
         mean = float(np.nansum(scores)) / max(scored, 1)
         after[tile] = Scored(model_id, own[tile], blocks[tile], len(ids), scored, mean, db.digest(scores))
 
     records = [after[tile] for tile in every]
     means = np.array([tile.mean if tile.scored else np.nan for tile in records])
-    above, means = ancestor_means(np.array(every), means, np.array([tile.scored for tile in records], float))
-    db.insert("hexhaven.scores", {"cell": above, "score": means} | study.lookup_keys())
+    _insert(study, *ancestor_means(np.array(every), means, np.array([tile.scored for tile in records], float)))
     db.run("DELETE FROM hexhaven._staged_features WHERE study = $1 AND feature = ''", study.name)
     return dict(zip(map(str, every), records, strict=True)), changed
 
@@ -113,19 +123,32 @@ def _ids(study: Study, tile: int) -> Ids:
     return db.arrays(query, columns={"id": "bigint"})["id"]
 
 
-def _taken_out(study: Study, tile: int, coarsest: int) -> tuple[Ids, NDArray[np.floating]]:
-    """Delete the tile's scores, and return its cells with them."""
-    ids, of_tile = _ids(study, tile), "hexhaven.scores WHERE study_id = $1 AND cell BETWEEN $2 AND $3"
-    query, columns = f"SELECT cell, score FROM {of_tile}", {"cell": "bigint", "score": "float8"}
-    known, scores = (
-        db.arrays(query, study.id, *span(tile, study.resolution), columns=columns),
-        np.full(len(ids), np.nan),
+def _stored(study: Study, tile: int, coarsest: int) -> Scores:
+    """The tile's rows, of every resolution."""
+    query = "SELECT cell, score FROM hexhaven.scores WHERE study_id = $1 AND cell BETWEEN $2 AND $3"
+    found = [
+        db.arrays(query, study.id, *span(tile, resolution), columns={"cell": "bigint", "score": "float8"})
+        for resolution in range(coarsest, study.resolution + 1)
+    ]
+    return np.concatenate([rows["cell"] for rows in found]), np.concatenate([rows["score"] for rows in found])
+
+
+def _among(rows: Scores, cells: Ids) -> NDArray[np.floating]:
+    """These cells' scores, with NaN for those that have no row."""
+    _, at, row = np.intersect1d(cells, rows[0], assume_unique=True, return_indices=True)
+    scores = np.full(len(cells), np.nan)
+    scores[at] = rows[1][row]
+    return scores
+
+
+def _replace(study: Study, was: Scores, now: Scores) -> None:
+    """Write only the rows that differ."""
+    gone, new = (
+        _among(other, cells).astype(np.float32) != scores.astype(np.float32)
+        for (cells, scores), other in ((was, now), (now, was))
     )
-    kept = np.isin(known["cell"], ids)
-    scores[np.searchsorted(ids, known["cell"][kept])] = known["score"][kept]
-    for resolution in range(coarsest, study.resolution + 1):
-        db.run(f"DELETE FROM {of_tile}", study.id, *span(tile, resolution))
-    return ids, scores
+    db.run("DELETE FROM hexhaven.scores WHERE study_id = $1 AND cell = ANY ($2::bigint[])", study.id, was[0][gone])
+    _insert(study, now[0][new], now[1][new])
 
 
 def _predict(study: Study, ids: Ids, scorer: "Scorer", *, alone: bool = False) -> NDArray[np.floating]:

@@ -40,11 +40,13 @@ CALLS = {
     "streets": "SELECT sum(length_m), count(*), (SELECT count(DISTINCT n) FROM hex_streets('{0}'),"
     " unnest(ARRAY[source, target]) AS n) FROM hex_streets('{0}')",
 }
-# From here on, the connection keeps the length of the longest array that it reads.
+# From here on, the connection takes small batches, and keeps the length of the longest array that it reads.
 LONGEST_READ = """
     CREATE FUNCTION pg_temp.longest_read() RETURNS integer LANGUAGE plpython3u AS 'return max(GD["lengths"])';
     DO LANGUAGE plpython3u $$
 from hexhaven.pl import db
+from hexhaven.pl.quake import cells
+cells._BLOCKS_A_BATCH = 3
 lengths = GD["lengths"] = []
 def arrays(*given, read=db.arrays, lengths=lengths, **named):
     found = read(*given, **named)

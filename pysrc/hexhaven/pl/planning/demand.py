@@ -15,7 +15,7 @@ from hexhaven.pl.planning import homes
 from hexhaven.pl.planning.columns import Columns, ratio
 from hexhaven.pl.planning.ground import Ground
 from hexhaven.pl.planning.request import Situation
-from hexhaven.pl.quake import assessing, relations
+from hexhaven.pl.quake import assessing
 from hexhaven.pl.studies import Study
 from hexhaven.planning import NOBODY, Floats, Indices, Mask, space, sum_by
 from hexhaven.planning.walking import MOST_PAIRS, OFF_STREET_M, Walks, check_pairs
@@ -122,9 +122,11 @@ class Demand:
             least_m[nearer], cell[outside[nearer]] = away_m[nearer], area.parts.cells[area.cell[home[nearer]]]
         return self._of_event(cell, "mmi")[0]
 
-    def _of_event(self, cells: Indices, *columns: str) -> list[Floats]:
+    def _of_event(self, cells: Indices, *columns: str) -> Floats:
+        from hexhaven.pl.quake.cells import read
+
         assert self._event is not None
-        return relations.at_cells(self._study, self._event, cells, *columns)
+        return read(self._study, self._event, cells, *columns)
 
     def _by_part(self, tile: int | None, found: Parts) -> list[Floats]:
         """The people; and then the two ends of their range, if they are an estimate."""

@@ -1,4 +1,4 @@
-"""Storing an assessment's cells. Those with one grandparent share a row of arrays, which is far quicker to write."""
+"""An assessment's stored cells. Those with one grandparent share a row of arrays, which is far quicker to write."""
 
 import struct
 from collections.abc import Iterable
@@ -63,11 +63,31 @@ def _coarsened(
     return coarse, hit / area_km2, area_km2
 
 
-def _insert(table: str, keys: dict[str, Any], cells: NDArray[np.int64], columns: Columns, vacant: float) -> None:
-    """Blocks and slots are those of hexhaven._block and hexhaven._slot."""
+def read(study: Study, event: Event, cells: NDArray[np.integer], *names: str) -> Floats:
+    """A row for each of these columns of `quake_cells`, at some of the study's cells."""
+    (blocks, block, slot), found = _places(cells), np.empty((len(names), len(cells)))
+    columns = {"block": "bigint", "slot": "integer"} | dict.fromkeys(names, "float8")
+    values = ", ".join(f"unnest({name}) AS {name}" for name in names)
+    query = f"""SELECT block, generate_subscripts(hit, 1) - 1 AS slot, {values} FROM {study.relation("cell_hits")}
+        WHERE event_id = $1 AND block = ANY ($2::bigint[])"""
+    for start in range(0, len(blocks), _BLOCKS_A_BATCH):
+        some = blocks[start : start + _BLOCKS_A_BATCH]
+        stored, table = db.arrays(query, event.id, some, columns=columns), np.full((len(names), len(some), 64), np.nan)
+        table[:, np.searchsorted(some, stored["block"]), stored["slot"]] = [stored[name] for name in names]
+        here = (block >= start) & (block < start + len(some))
+        found[:, here] = table[:, block[here] - start, slot[here]]
+    return found
+
+
+def _places(cells: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.intp], NDArray[np.int64]]:
+    """The blocks, and each cell's place among them and slot, as in hexhaven._block and hexhaven._slot."""
     last_digit = 3 * (FINEST - resolution_of(cells))
     blocks, block = np.unique(cells | 63 << last_digit, return_inverse=True)
-    slot, packed = cells >> last_digit & 63, []
+    return blocks, block, cells >> last_digit & 63
+
+
+def _insert(table: str, keys: dict[str, Any], cells: NDArray[np.int64], columns: Columns, vacant: float) -> None:
+    (blocks, block, slot), packed = _places(cells), []
     for values in columns.values():
         packed.append(np.full((len(blocks), slot.max(initial=0) + 1), vacant, "<f8"))
         packed[-1][block, slot] = values

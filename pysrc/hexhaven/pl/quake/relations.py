@@ -124,33 +124,15 @@ def define(study: Study) -> None:
 
 def _cells(study: Study, of_total: Callable[[str], str], before: str = "") -> str:
     """The body of a view of cells. `of_total` gives the SQL for a column of `quake_totals`."""
-    bits, (block, slot) = _cell_bits(study), _block_and_slot(study)
+    bits = _cell_bits(study)
+    slot = f"1 + ((c.id >> {52 - bits}) & 63)::integer"
     values = ", ".join(f"h.{name}[{slot}]" for name in ("population", "mmi", "hit", "hit_low", "hit_high"))
     labels = ", ".join(f"{of_total(name)} AS {name}" for name in ("basis", "scenario", "synthetic"))
     return f"""AS SELECT ({of_total("event_id")}::bigint << {bits}) | ((c.id >> {52 - bits}) & {2**bits - 1}) AS id,
             {of_total("event")} AS event, c.cell, c.district_id, {values}, h.hit[{slot}] / c.area_km2 AS hit_per_km2,
             {labels}, c.geom
         FROM {before}{study.relation("cells")} AS c JOIN {study.relation("cell_hits")} AS h
-            ON h.event_id = {of_total("event_id")} AND h.block = {block}"""
-
-
-def _block_and_slot(study: Study) -> tuple[str, str]:
-    """SQL for where `cell_hits` keeps the cell `c`."""
-    last_digit = 52 - _cell_bits(study)
-    return f"c.id | {63 << last_digit}", f"1 + ((c.id >> {last_digit}) & 63)::integer"
-
-
-def at_cells(study: Study, event: Event, cells: NDArray[np.integer], *names: str) -> list[NDArray[np.float64]]:
-    """These columns of `quake_cells`, for some of the study's cells."""
-    block, slot = _block_and_slot(study)
-    # With the range, a hash join reads only the blocks of a tile.
-    query = f"""
-        WITH c AS (SELECT * FROM unnest($2::bigint[]) WITH ORDINALITY AS c (id, n))
-        SELECT {", ".join(f"h.{name}[{slot}]" for name in names)}
-        FROM c LEFT JOIN {study.relation("cell_hits")} AS h ON h.event_id = $1 AND h.block = {block}
-            AND h.block BETWEEN (SELECT min({block}) FROM c) AND (SELECT max({block}) FROM c)
-        ORDER BY n"""
-    return list(db.arrays(query, event.id, cells, columns=dict.fromkeys(names, "float8")).values())
+            ON h.event_id = {of_total("event_id")} AND h.block = c.id | {63 << 52 - bits}"""
 
 
 def define_own_views(study: Study, event: Event) -> tuple[str, str]:

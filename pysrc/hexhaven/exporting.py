@@ -3,11 +3,13 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 import pyarrow as pa
@@ -19,7 +21,9 @@ from hexhaven.model import Progress, silent
 
 MAPS = ("shelter_cells", "shelter_districts", "shelter_sites", "shelters", "quake_cells", "quake_districts")
 
-_BATCH_ROWS = 20_000
+# So few that the server is sending the next batch while this one is written.
+_BATCH_ROWS = 2000
+_BATCHES_A_ROW_GROUP = 10
 _ARROW_TYPES = {
     "boolean": pa.bool_(),
     "smallint": pa.int16(),
@@ -43,6 +47,7 @@ class _Layer:
     types: dict[str, str]  # of its columns, in SQL
     synthetic: bool
     progress: Progress
+    streams: ExitStack  # One that is left open keeps the connection locked
     rows_read: int = 0
 
     @property
@@ -74,12 +79,13 @@ class _Layer:
             sql.Identifier(self.study, self.name),
             sql.SQL(" ORDER BY l.id" if "id" in self.types else ""),
         )
-        with self.connection.cursor("export", binary=binary) as cursor:
-            cursor.execute(query)
-            while rows := cursor.fetchmany(_BATCH_ROWS):
-                self.rows_read += len(rows)
-                self.progress(self.name, self.rows_read, 0)
-                yield rows
+        size = _BATCH_ROWS if psycopg.capabilities.has_stream_chunked() else 1
+        stream = self.connection.cursor().stream(query, binary=binary, size=size)
+        self.streams.callback(cast(Generator[Any, None, None], stream).close)
+        while rows := list(islice(stream, _BATCH_ROWS)):
+            self.rows_read += len(rows)
+            self.progress(self.name, self.rows_read, 0)
+            yield rows
 
     def arrow(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         columns = self.columns()
@@ -95,9 +101,9 @@ def export(
     suffix = path.suffix.lower()
     if suffix not in _WRITERS:
         raise InvalidArgument(f'cannot tell the format of "{path}"', hint=f"End it in one of: {', '.join(_WRITERS)}.")
-    with output.draft_of(path) as draft, connection.transaction():
+    with output.draft_of(path) as draft, connection.transaction(), ExitStack() as streams:
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        known = _layers(connection, study, progress)
+        known = _layers(connection, study, progress, streams)
         layers = [known[name] for name in _chosen(list(known), names, suffix)]
         if suffix == ".csv":
             layers = [known.get(f"{layer.name}_flat", layer) for layer in layers]
@@ -105,7 +111,7 @@ def export(
     return {layer.name: layer.rows_read for layer in layers}
 
 
-def _layers(connection: psycopg.Connection, study: str, progress: Progress) -> dict[str, _Layer]:
+def _layers(connection: psycopg.Connection, study: str, progress: Progress, streams: ExitStack) -> dict[str, _Layer]:
     studies: dict[str, bool] = dict(connection.execute("SELECT name, synthetic FROM hexhaven.studies"))
     if study not in studies:
         raise NotFound(f'study "{study}" does not exist', hint=suggest(study, studies))
@@ -118,7 +124,7 @@ def _layers(connection: psycopg.Connection, study: str, progress: Progress) -> d
         """,
         [study],
     )
-    return {name: _Layer(connection, study, name, types, studies[study], progress) for name, types in found}
+    return {name: _Layer(connection, study, name, types, studies[study], progress, streams) for name, types in found}
 
 
 def _chosen(known: list[str], names: Sequence[str], suffix: str) -> list[str]:
@@ -199,8 +205,8 @@ def _write_geoparquet(path: Path, layers: list[_Layer]) -> None:
         geo = {"version": "1.1.0", "primary_column": "geom", "columns": {"geom": column}}
         schema = schema.with_metadata({"geo": json.dumps(geo)})
     with ParquetWriter(path, schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+        while group := list(islice(batches, _BATCHES_A_ROW_GROUP)):
+            writer.write_table(pa.Table.from_batches(group))
 
 
 def _as_text(value: Any) -> Any:

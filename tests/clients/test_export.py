@@ -95,6 +95,18 @@ def test_failure_part_way_leaves_the_old_file_and_says_why(own_db, tmp_path, mon
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(path.name, "old")]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "gpkg", "parquet"])
+def test_an_interrupted_export_leaves_the_connection_usable(db, tmp_path, monkeypatch, suffix):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(exporting, "_BATCH_ROWS", 2)
+    with pytest.raises(KeyboardInterrupt):
+        exporting.export(db, "city", tmp_path / f"cells.{suffix}", ["cells"], interrupt)
+    assert db.value("SELECT 1") == 1
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(
     ("study", "file", "layers", "cure"),
     [

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hexhaven.cli.imports import skip_data_frames
 from hexhaven.cli.options import Database
 
 commands = typer.Typer()
@@ -24,6 +25,7 @@ def export(
     from hexhaven import exporting
     from hexhaven.cli.session import connect
 
+    skip_data_frames()
     with connect(db) as session:
         written = exporting.export(session.connection, study, output, layer or [], session.progress)
     for name, rows in written.items():

@@ -59,8 +59,8 @@ END
 $$;
 
 -- Only a volatile function may fetch. The rows are still those that the cursor's snapshot sees.
-CREATE OR REPLACE FUNCTION hexhaven._fetch(reading refcursor, wanted bigint)
-RETURNS TABLE (wkb bytea, value float8, class text) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE OR REPLACE FUNCTION hexhaven._next_rows(reading refcursor, wanted bigint)
+RETURNS SETOF record LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     RETURN QUERY EXECUTE format('FETCH %s FROM %I', wanted, reading);
     IF NOT FOUND THEN

@@ -73,9 +73,10 @@ def test_the_points_of_a_multipoint_share_its_value(db):
     assert db.rows("SELECT count, sum, mean FROM hex_point_stats('s', 8, 'value')") == [pytest.approx((1, 4, 12))] * 3
 
 
-def test_an_index_hides_no_row_from_a_study(db):
+@pytest.mark.parametrize("jump", ["170 40.012, -150 40.012", "85 40.012, -150 40.012"])
+def test_an_index_hides_no_row_from_a_study(db, jump):
     db.execute("SELECT hex_create_study('t', ST_MakeEnvelope(-160, 40, -159.98, 40.02, 4326), 8)")
-    put_shapes(db, "s", ["LINESTRING(200 40.01, 200.02 40.01)", "LINESTRING(170 40.012, -150 40.012)"])
+    put_shapes(db, "s", ["LINESTRING(200 40.01, 200.02 40.01)", f"LINESTRING({jump})"])
     db.execute("ALTER TABLE s ALTER geom TYPE geometry(Geometry, 4326)")
     scanned = by_cell(db, "length_m", "hex_line_length('s', study => 't')")
     assert sum(scanned.values()) > 3400
@@ -227,6 +228,22 @@ def test_distance_is_given_by_class_and_within_a_limit(db):
     )
     call = "hex_distance('s', 't', class => 'kind', classes => '{a,b}', within_m => 900)"
     assert sorted(db.rows(f"SELECT cell::text, class FROM {call}")) == sorted(expected)
+
+
+@pytest.mark.parametrize("srid", [4326, 3826, 3857])
+def test_an_index_hides_no_row_within_the_limit(db, srid):
+    db.execute(
+        f"""
+        SELECT hex_create_study('t', 'SRID=4326;{SQUARE}'::geometry, 8);
+        CREATE TABLE s AS SELECT n, ST_Transform(ST_Project(ST_Point(121.51, 25.01)::geography, 1000 * n, n)::geometry,
+            {srid})::geometry(Point, {srid}) AS geom FROM generate_series(1, 60) AS n
+        """
+    )
+    query = "SELECT * FROM hex_distance('s', 't', class => 'n', within_m => 30000) ORDER BY class, cell"
+    scanned = db.rows(query)
+    assert {int(row[-1]) for row in scanned} >= set(range(1, 31))
+    db.execute("CREATE INDEX ON s USING gist (geom)")
+    assert db.rows(query) == scanned
 
 
 def test_they_fill_a_readers_materialized_view_under_an_empty_search_path(db):

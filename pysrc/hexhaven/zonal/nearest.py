@@ -38,7 +38,7 @@ class Places:
             chosen = np.flatnonzero(self.resolutions == resolution)
             centres = Paths.dots(self.degrees[chosen], chosen)
             # A centre may lie on a face's edge. Its key is that of either side, and polygons are cut on both.
-            places, keys, *_ = (np.concatenate(column) for column in zip(*centres.cut(resolution), strict=True))
+            [(places, keys, *_)] = centres.cut(resolution)
             order = keys.argsort()
             size = _DOT_M / (lattice.spacing(resolution) * earth.MEAN_RADIUS_M)
             fence = earth.fence(np.vstack([centres.places + 1e-6 * axis for axis in (*np.eye(3), *-np.eye(3))]))

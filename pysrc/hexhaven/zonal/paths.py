@@ -69,13 +69,15 @@ class Paths:
         """Each path's count, length or area; a hole's is negative."""
         return np.abs(self._signed_sizes) * np.where(self.kinds == wkb.HOLE, -1, 1)
 
-    @property
+    @cached_property
     def dimensions(self) -> Integers:
         return np.minimum(self.kinds, wkb.SHELL)
 
     def only(self, wanted: NDArray[np.bool_]) -> "Paths":
         if wanted.all():
             return self
+        if not wanted.any():
+            return Paths(self.points[:0], self.starts[:1], self.rows[:0], self.kinds[:0])
         counts = np.diff(self.starts)
         starts = np.concatenate([[0], np.cumsum(counts[wanted])])
         return Paths(self.points[wanted.repeat(counts)], starts, self.rows[wanted], self.kinds[wanted])
@@ -164,7 +166,9 @@ class Paths:
     ) -> Iterator[Pieces]:
         """The pieces of traced paths, in chunks. Polygons are cut down to the fence, and cells shrunk to `size`."""
         frames = lattice.frames(resolution)
-        lines, polygons = self.only(self.kinds < wkb.SHELL), self.only(self.kinds >= wkb.SHELL)
+        points, lines, polygons = (self.only(self.dimensions == kind) for kind in (wkb.POINT, wkb.LINE, wkb.SHELL))
+        if len(points.rows):
+            yield Pieces(points.rows, walking.locate(points.places, frames, lattice.SIDES), np.ones(len(points.rows)))
         if len(lines.rows):
             for paths, keys, lengths in walking.cut_lines(lines.places, lines.starts, frames, lattice.SIDES):
                 yield Pieces(lines.rows[paths], keys, lengths)

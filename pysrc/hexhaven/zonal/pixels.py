@@ -153,28 +153,32 @@ def _rise(heights: Floats, row: int, column: int, down: int, right: int) -> floa
     return total / weights if weights else 0.0
 
 
-@njit("(f8[:, ::1], f8[:, :, ::1], f8[:, ::1])", cache=True, error_model="numpy")
-def gradients(heights: Floats, by_row: Floats, by_column: Floats) -> Floats:
+@njit("(f8[:, ::1], f8[:, :, ::1], f8[::1])", cache=True, error_model="numpy")
+def gradients(heights: Floats, forms: Floats, knots: Floats) -> Floats:
     """The steepest rise per ground metre at each pixel but the outer ones.
 
-    A step of (x, y) pixels is √(Ex² + 2Fxy + Gy²) metres. `by_row` holds E, F and G at a few columns of each row,
-    and `by_column` holds, for each column, the one of those before it and how far it is towards the next.
+    A step of (x, y) pixels is √(Ex² + 2Fxy + Gy²) metres. `forms` has each row's E, F and G at the `knots`.
     """
-    found = np.empty((heights.shape[0] - 2, heights.shape[1] - 2))
-    for row in range(found.shape[0]):
-        above, level, below, known = heights[row], heights[row + 1], heights[row + 2], by_row[row]
-        for n in range(found.shape[1]):
+    height, width = heights.shape[0] - 2, heights.shape[1] - 2
+    found, xs, ys = np.empty((height, width)), np.empty(width), np.empty(width)
+    bounds = np.minimum(np.maximum(np.ceil(knots), 0), width).astype(np.uint64)
+    bounds[-1] = width
+    # Only the second of these passes over a row branches, so the others are vectorised.
+    for row in range(height):
+        above, level, below, rises = heights[row], heights[row + 1], heights[row + 2], found[row]
+        for n in range(width):
+            xs[n] = (above[n + 2] - above[n] + 2 * (level[n + 2] - level[n]) + below[n + 2] - below[n]) / 8
+            ys[n] = (below[n] - above[n] + 2 * (below[n + 1] - above[n + 1]) + below[n + 2] - above[n + 2]) / 8
+        for n in range(width):
             if np.isnan(level[n + 1]):
-                found[row, n] = np.nan
-                continue
-            x = (above[n + 2] - above[n] + 2 * (level[n + 2] - level[n]) + below[n + 2] - below[n]) / 8
-            y = (below[n] - above[n] + 2 * (below[n + 1] - above[n + 1]) + below[n + 2] - above[n + 2]) / 8
-            if np.isnan(x + y):
-                x, y = _rise(heights, row + 1, n + 1, 0, 1), _rise(heights, row + 1, n + 1, 1, 0)
-            k, t = np.uint64(by_column[n, 0]), by_column[n, 1]
-            after = k + np.uint64(1)
-            e = known[k, 0] + t * (known[after, 0] - known[k, 0])
-            f = known[k, 1] + t * (known[after, 1] - known[k, 1])
-            g = known[k, 2] + t * (known[after, 2] - known[k, 2])
-            found[row, n] = np.sqrt((g * x * x - 2 * f * x * y + e * y * y) / (e * g - f * f))
+                xs[n] = np.nan
+            elif np.isnan(xs[n] + ys[n]):
+                xs[n], ys[n] = _rise(heights, row + 1, n + 1, 0, 1), _rise(heights, row + 1, n + 1, 1, 0)
+        for k in range(len(knots) - 1):
+            (e0, f0, g0), (e1, f1, g1) = forms[row, k], forms[row, k + 1]
+            start, scale = knots[k], 1 / (knots[k + 1] - knots[k])
+            for n in range(bounds[k], bounds[k + 1]):
+                x, y, t = xs[n], ys[n], (n - start) * scale
+                e, f, g = e0 + t * (e1 - e0), f0 + t * (f1 - f0), g0 + t * (g1 - g0)
+                rises[n] = np.sqrt((g * x * x - 2 * f * x * y + e * y * y) / (e * g - f * f))
     return found

@@ -50,8 +50,9 @@ def count_points(batch: Batch, target: Target, with_values: bool) -> Iterator[To
         figures = {"size": pieces.sizes}
         if with_values:
             values = batch.values[pieces.rows]
-            weights = ~np.isnan(values) / counts[pieces.rows]
-            figures |= {"valued": weights, "total": weights * np.nan_to_num(values), "min": values, "max": values}
+            known = ~np.isnan(values)
+            weights = known / counts[pieces.rows]
+            figures |= {"valued": weights, "total": np.where(known, weights * values, 0), "min": values, "max": values}
         yield Totals(pieces.keys, batch.classes[pieces.rows], figures)
 
 

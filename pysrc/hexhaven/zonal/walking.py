@@ -1,4 +1,4 @@
-"""The kernel that finds each point's cell, and follows lines from cell to cell, a chunk of pieces at a time."""
+"""The kernels that find each point's cell, and follow lines from cell to cell."""
 
 from collections.abc import Iterator
 
@@ -30,19 +30,35 @@ def _nearest_centre(u: float, v: float) -> tuple[int, int]:
     return int(i), int(j)
 
 
+@njit("(f8[:, ::1], f8[:, :, ::1], f8[:, :, ::1])", cache=True, error_model="numpy")
+def locate(places: Floats, frames: Floats, sides: Floats) -> Integers:
+    """Each place's key."""
+    frame, side = frames.reshape(-1, 3), sides.reshape(-1, 3)
+    keys, row = np.empty(len(places), np.int64), 0
+    for n in range(len(places)):
+        if min(dot(side, row, places, n), dot(side, row + 1, places, n), dot(side, row + 2, places, n)) < 0:
+            # A frame's third row is its face's centre.
+            for other in range(0, len(frame), 3):
+                if dot(frame, other + 2, places, n) > dot(frame, row + 2, places, n):
+                    row = other
+        depth = dot(frame, row + 2, places, n)
+        i, j = _nearest_centre(dot(frame, row, places, n) / depth, dot(frame, row + 1, places, n) / depth)
+        keys[n] = key_of(row // 3, i, j)
+    return keys
+
+
 @njit("(f8[:, ::1], i8[::1], f8[:, :, ::1], f8[:, :, ::1])", cache=True, error_model="numpy")
 def cut_lines(
     places: Floats, starts: Integers, frames: Floats, sides: Floats
 ) -> Iterator[tuple[Integers, Integers, Floats]]:
-    """The path, key and length of each piece. A path of one vertex is a point, and its piece has length 1."""
+    """The path, key and length of each piece, a chunk at a time."""
     paths, keys, lengths = np.empty(CHUNK, np.int64), np.empty(CHUNK, np.int64), np.empty(CHUNK)
     frame, side = frames.reshape(-1, 3), sides.reshape(-1, 3)
     count = face = 0
     for path in range(len(starts) - 1):
-        last = starts[path + 1] - 1
-        for first in range(starts[path], max(last, starts[path] + 1)):
-            second = min(first + 1, last)
-            length = length_m(places, first, second) if second > first else 1.0
+        for first in range(starts[path], starts[path + 1] - 1):
+            second = first + 1
+            length = length_m(places, first, second)
             for _ in range(len(frames)):
                 t, stop = 0.0, 1.0
                 for plane in range(3 * face, 3 * face + 3):
@@ -60,7 +76,7 @@ def cut_lines(
                     i, j = _nearest_centre((u + t * du) / (w + t * dw), (v + t * dv) / (w + t * dw))
                     while t < stop:
                         leave, step_i, step_j = stop, 0, 0
-                        for direction in range(len(STEPS) if second > first else 0):
+                        for direction in range(len(STEPS)):
                             a, b = STEPS[direction, 0], STEPS[direction, 1]
                             offset = 1 + (2 * a + b) * i + (a + 2 * b) * j
                             rate = (2 * a + b) * du + (a + 2 * b) * dv - offset * dw

@@ -15,6 +15,7 @@ from hexhaven.zonal import earth, pixels, totals
 from hexhaven.zonal.earth import Floats, Integers
 
 _LONGEST_SIDE_M = 1_000_000
+# A wider cell is cut at the window's edge, as the projection may not reach all of it.
 _WIDEST_MARGIN_M, _WIDEST_MARGIN_PIXELS = 25_000, 4096
 # A pixel's size on the ground is measured at knots this far apart, and interpolated between them.
 _KNOT_PIXELS, _KNOT_RANGE_M = 128, (4000, 16_000)
@@ -98,10 +99,12 @@ class Window:
                 f"the raster lies at x = {x:g}, y = {y:g}, which is not a longitude and latitude",
                 hint="Give it its true coordinate system with UpdateRasterSRID.",
             )
+        if not 0 < self.cell_m <= _WIDEST_MARGIN_M:
+            return np.zeros(2, np.int64)
         e, f, g = self._forms(_SQUARE * (self._size - 1) + 0.5).T
         per_m = np.sqrt([g, e] / (e * g - f * f)).max(axis=1)
         widest = np.minimum(_WIDEST_MARGIN_PIXELS, _LONGEST_SIDE_M / self._rough_pixel_m)
-        return np.ceil(np.fmin(min(self.cell_m, _WIDEST_MARGIN_M) * per_m, widest)).astype(np.int64)
+        return np.ceil(np.fmin(self.cell_m * per_m, widest)).astype(np.int64)
 
     @cached_property
     def _border(self) -> Floats:
@@ -149,7 +152,7 @@ class Window:
             return [np.linspace(0, max(size - 1, 1e-3), _KNOTS_WITHIN) for size in self._size]
         steps = np.ceil(np.clip(_KNOT_PIXELS, *np.outer(_KNOT_RANGE_M, 1 / self._rough_pixel_m)))
         firsts = -self.margins - (np.floor(self.origin) - self.margins) % steps
-        counts = np.ceil((self._size + self.margins - 1 - firsts) / steps) + 1
+        counts = np.ceil((self._size + self.margins - 1 - firsts) / steps).clip(1) + 1
         return [first + step * np.arange(count) for first, step, count in zip(firsts, steps, counts, strict=True)]
 
     @cached_property
@@ -158,8 +161,9 @@ class Window:
         centres = np.stack(np.meshgrid(*self._knots), axis=-1) + 0.5
         form = self._forms(centres.reshape(-1, 2)).reshape(len(centres), -1, 3)
         rows = np.arange(-self.margins[1], self._size[1] + self.margins[1])
-        before, towards = _between(self._knots[1], rows).T
-        before = before.astype(int)
+        first, step = self._knots[1][0], self._knots[1][1] - self._knots[1][0]
+        before = np.minimum((rows - first) // step, len(form) - 2).astype(int)
+        towards = (rows - first - before * step) / step
         return form[before] + towards[:, None, None] * np.diff(form, axis=0)[before]
 
     @cached_property
@@ -176,17 +180,9 @@ class Window:
 
     def slopes_deg(self) -> Floats:
         """The slope at each pixel, taking values as heights in metres."""
-        by_column = _between(self._knots[0], np.arange(self._size[0]))
-        slopes = pixels.gradients(np.ascontiguousarray(self.rimmed), self._metric[self.margins[1] :], by_column)
+        slopes = pixels.gradients(np.ascontiguousarray(self.rimmed), self._metric[self.margins[1] :], self._knots[0])
         return np.multiply(np.arctan(slopes, out=slopes), 180 / np.pi, out=slopes)
 
 
 def _at_the_edge() -> BadData:
     return BadData("the raster has data at the edge of its map", hint="Reproject it with ST_Transform.")
-
-
-def _between(knots: Floats, places: Integers) -> Floats:
-    """Rows of the knot before each place, and how far it is towards the next."""
-    step = knots[1] - knots[0]
-    before = np.minimum((places - knots[0]) // step, len(knots) - 2)
-    return np.column_stack([before, (places - knots[0] - before * step) / step])

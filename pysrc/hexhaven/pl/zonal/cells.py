@@ -105,20 +105,21 @@ class Cells:
             return f"{db.literal(box)}::geometry"
         return None
 
-    def near(self, source: Source) -> str:
-        """A condition that lets a table's index leave out rows far from the study."""
+    def near(self, source: Source, halo_m: float = 0) -> str:
+        """A condition that lets a table's index leave out rows further than `halo_m` from the study."""
         indexed = db.value("SELECT relhasindex FROM pg_class WHERE oid = $1::regclass", source.relation)
-        box = self.box(source.srid) if indexed and source.type == "geometry" else None
+        box = self.box(source.srid, halo_m) if indexed and source.type == "geometry" else None
         return "true" if box is None else self.may_meet(source.place, box)
 
     @staticmethod
     def may_meet(place: str, box: str) -> str:
         """A condition that an index can answer, and that is false only if the geometry `place` is outside `box`."""
         # Longitudes may run past 180, and the box of a line that jumps across it spans the other side of the world.
+        west, prime, east = (f"{place} && ST_MakeEnvelope({x}, -90, {x}, 90)" for x in (-90, 0, 90))
         return f"""({place} && {box}
             OR {place} && ST_MakeEnvelope(180.0001, -90, 361, 90)
             OR {place} && ST_MakeEnvelope(-361, -90, -180.0001, 90)
-            OR {place} && ST_MakeEnvelope(-90, -90, -90, 90) AND {place} && ST_MakeEnvelope(90, -90, 90, 90))"""
+            OR {prime} AND ({west} OR {east}))"""
 
     def ids(self, keys: Integers) -> Integers:
         """The cell of each key, or 0 if it is not the study's."""

@@ -39,8 +39,13 @@ def distance(
     if classes is not None and class_ is None:
         raise InvalidArgument("classes needs class", hint="Pass class => the name of the column that holds them.")
     chosen = "true" if classes is None else f"{source.text(class_)} IN ({', '.join(map(db.literal, [*classes, None]))})"
+    if cells is None:
+        grid = Cells.of(study, tile)
+        batches = _study_cells(grid.rows)
+        chosen += "" if within_m is None else f" AND {grid.near(source, within_m)}"
+    else:
+        batches = _given_cells(cells)
     rows = source.geometries(nearest.LONGEST_EDGE_M, value, class_, chosen)
-    batches = _study_cells(Cells.of(study, tile).rows) if cells is None else _given_cells(cells)
     return streamed((row for ids, centres in batches for row in _nearest(rows, ids, centres, within_m, value)))
 
 

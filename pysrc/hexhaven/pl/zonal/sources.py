@@ -118,14 +118,19 @@ class Geometries:
         self, query: str, longest_m: float, source: Source | None = None, *, classed: bool = True, valued: bool = True
     ) -> None:
         self.query, self.longest_m, self.source, self.classes = query, longest_m, source, Classes()
+        # Each column and each aggregate costs about a tenth of the reading.
+        columns = {"wkb": "bytea"} | ({"value": "float8"} if valued else {}) | ({"class": "text"} if classed else {})
+        self._read = f"SELECT {', '.join(columns)} FROM ({query}) AS s (wkb, value, class)"
+        placed = "count(*)" if source is None or source.srid else "count(wkb)"
         values = "string_agg(float8send(coalesce(value, 'NaN')), '')" if valued else "NULL"
         self._fetch = f"""
-            SELECT {"class" if classed else "NULL AS class"}, count(*) AS rows, count(wkb) AS placed,
+            SELECT {"class" if classed else "NULL AS class"}, count(*) AS rows, {placed} AS placed,
                 string_agg(wkb, '') AS wkb, {values} AS values
-            FROM hexhaven._fetch($1::refcursor, $2) {"GROUP BY class" if classed else "HAVING count(*) > 0"}"""
+            FROM hexhaven._next_rows($1::refcursor, $2) AS s ({", ".join(map(" ".join, columns.items()))})
+            {"GROUP BY class" if classed else "HAVING count(*) > 0"}"""
 
     def __iter__(self) -> Iterator[Batch]:
-        cursor = db.value("SELECT hexhaven._open($1)", self.query)
+        cursor = db.value("SELECT hexhaven._open($1)", self._read)
         held: list[db.Row] = []
         held_bytes, wanted = 0, 8
         while groups := db.rows(self._fetch, cursor, wanted):

@@ -80,6 +80,7 @@ def area_share(source: Source, cells: Cells, class_: str | None) -> Iterator[db.
         """,
         cells.longest_edge_m,
         source,
+        valued=False,
     )
     return cells.results(_measured(source, rows, cells, wkb.SHELL), rows.classes, ["size", "cell_m2"])
 

@@ -99,7 +99,9 @@ class Window:
                 f"the raster lies at x = {x:g}, y = {y:g}, which is not a longitude and latitude",
                 hint="Give it its true coordinate system with UpdateRasterSRID.",
             )
-        if not 0 < self.cell_m <= _WIDEST_MARGIN_M:
+        # Round a pole, a cell's edges are far from straight in degrees, so they are best cut short.
+        polar = self.projection.geographic and np.abs(self._coordinates(_SQUARE * self._size)[:, 1]).max() > 89
+        if polar or not 0 < self.cell_m <= _WIDEST_MARGIN_M:
             return np.zeros(2, np.int64)
         e, f, g = self._forms(_SQUARE * (self._size - 1) + 0.5).T
         per_m = np.sqrt([g, e] / (e * g - f * f)).max(axis=1)

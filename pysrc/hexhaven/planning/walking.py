@@ -4,7 +4,6 @@ A walk goes straight to the nearest street, along streets, and straight to the s
 `DETOUR` times the straight line, where no street lies between the two ends or either is far from every street.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,20 +20,6 @@ DETOUR = 1.4
 MOST_PAIRS = 20_000_000
 _PAIRS_AT_ONCE = 1_000_000
 STEP = "Measuring walks"
-
-
-@dataclass(frozen=True)
-class Network(Streets):
-    """Streets whose last nodes are where homes join them: one for each home with a finite `access_m`."""
-
-    access_m: Floats
-
-    @classmethod
-    def joining(cls, homes: Floats, streets: Streets, progress: Progress = silent) -> "Network":
-        segment, fraction, access_m = streets.nearest(homes, OFF_STREET_M, progress)
-        joined = np.isfinite(access_m)
-        nodes, edges, _ = space.cut(streets.nodes, streets.edges, segment[joined], fraction[joined])
-        return cls(nodes, edges, access_m)
 
 
 def check_pairs(pairs: float, radius_m: float, limit: int = MOST_PAIRS) -> None:
@@ -55,21 +40,23 @@ class Walks:
         self._detour = 1.0 if streets is None else DETOUR
         self._home_access_m, self._site_access_m = np.full(len(homes), np.inf), np.full(len(sites), np.inf)
         if streets is not None:
-            network = Network.joining(homes, streets, progress)
-            self._home_access_m, self._graph = network.access_m, self._joined(network)
+            self._graph = self._joined(streets)
 
-    def _joined(self, network: Network) -> csr_array:
+    def _joined(self, streets: Streets) -> csr_array:
         """One way from sites, through the streets, to homes. Homes are numbered first, and sites last."""
+        segment, fraction, self._home_access_m = streets.nearest(self.homes, OFF_STREET_M, self._progress)
+        home = np.flatnonzero(np.isfinite(self._home_access_m))
+        # Its last nodes are where those homes join it.
+        network = Streets(*space.cut(streets.nodes, streets.edges, segment[home], fraction[home])[:2])
         segment, fraction, self._site_access_m = network.nearest(self.sites, OFF_STREET_M, self._progress)
-        first_site = len(self.homes) + len(network.nodes)
-        home, site = np.flatnonzero(np.isfinite(network.access_m)), np.flatnonzero(np.isfinite(self._site_access_m))
+        first_site, site = len(self.homes) + len(network.nodes), np.flatnonzero(np.isfinite(self._site_access_m))
         a, b = network.edges.T + len(self.homes)
         segment, fraction, access_m = segment[site], fraction[site], self._site_access_m[site]
         street_m = network.length_m(network.edges.T)
         links = (
             (a, b, street_m),
             (b, a, street_m),
-            (np.arange(first_site - len(home), first_site), home, network.access_m[home]),
+            (np.arange(first_site - len(home), first_site), home, self._home_access_m[home]),
             (first_site + site, a[segment], access_m + street_m[segment] * fraction),
             (first_site + site, b[segment], access_m + street_m[segment] * (1 - fraction)),
         )

@@ -11,6 +11,7 @@ from hexhaven.quake.shaking import maps
 from hexhaven.quake.shaking.conversion import check_unit, in_own_unit
 from hexhaven.quake.shaking.maps import Grid, Map
 from hexhaven.quake.shaking.origin import Floats
+from hexhaven.zonal.rasters import read_tile
 
 _AXES = (("longitude", "latitude"), ("lon", "lat"))
 _MOST_ROWS = 2_000_000
@@ -96,8 +97,6 @@ def _points(source: str, types: dict[str, str], measure: str, value: str | None)
 
 def _mosaic(rows: str, source: str, band: int | None) -> Grid:
     """One band of the tiles in a query's column `rast`, as a grid in degrees."""
-    from hexhaven.zonal.rasters import read_tile  # loads Numba
-
     tiles = db.rows(f"SELECT (ST_MetaData(rast)).* FROM ({rows}) AS t WHERE NOT ST_IsEmpty(rast)")
     if not tiles:
         raise BadData(f"{source} has no raster tiles")

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -50,15 +50,24 @@ def _against_script(bench: Bench, url: str, our_s: float) -> Row:
     return Row("`hexhaven run`, from files to report", "taipei", peer, our_s, their_s, faster=3)
 
 
-def _export(bench: Bench, url: str) -> Row:
-    ours, theirs = bench.scratch / "taipei.gpkg", bench.scratch / "ogr.gpkg"
-    command = ["ogr2ogr", "-overwrite", theirs, f"PG:{url}", "-oo", "ACTIVE_SCHEMA=taipei", *MAPS]
-    our_s, _ = timed(partial(bench.cli, "export", "taipei", "-o", ours, db=url))
+def _export(bench: Bench, url: str, study: str, label: str, layers: Sequence[str]) -> Row:
+    ours, theirs = bench.scratch / "ours.gpkg", bench.scratch / "ogr.gpkg"
+    command = ["ogr2ogr", "-overwrite", theirs, f"PG:{url}", "-oo", f"ACTIVE_SCHEMA={study}", *layers]
+    chosen = [f"--layer={layer}" for layer in layers]
+    our_s, _ = timed(partial(bench.cli, "export", study, "-o", ours, *chosen, db=url))
     their_s, _ = timed(lambda: (theirs.unlink(missing_ok=True), subprocess.run(command, check=True)))
-    for layer in MAPS:
-        found, expected = (pyogrio.read_dataframe(path, layer=layer) for path in (ours, theirs))
-        assert sorted(found.geometry.to_wkb()) == sorted(expected.geometry.to_wkb())
-    return Row("`hexhaven export`", "taipei", "ogr2ogr, which writes no styles", our_s, their_s, faster=2)
+    for layer in layers:
+        found, expected = (pyogrio.raw.read(path, layer=layer, columns=[])[2] for path in (ours, theirs))
+        assert sorted(found) == sorted(expected)
+    return Row("`hexhaven export`", label, "ogr2ogr, which writes no styles", our_s, their_s, faster=2)
+
+
+def _exports(bench: Bench, url: str) -> Iterator[Row]:
+    yield _export(bench, url, "taipei", "taipei", MAPS)
+    with psycopg.connect(url) as connection:
+        connection.execute("SELECT hex_create_study('province', ST_MakeEnvelope(100, 10, 101.6, 11.6, 4326), 9)")
+        [(cells,)] = connection.execute("SELECT count(*) FROM province.cells")
+    yield _export(bench, url, "province", f"a synthetic grid of {cells:,} cells", ["cells"])
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -70,4 +79,4 @@ def rows(bench: Bench) -> Iterator[Row]:
         alone = Row("`hexhaven run`, from files to report", study, "", seconds)
         yield _against_script(bench, url, seconds) if study == "taipei" else alone
         yield Row("`hexhaven run`, with nothing changed", study, "", timed(run, 2)[0])
-    yield _export(bench, url)
+    yield from _exports(bench, url)

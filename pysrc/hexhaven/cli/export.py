@@ -1,14 +1,22 @@
 """The command that writes a study's results to files."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hexhaven.cli.imports import skip_data_frames
 from hexhaven.cli.options import Database
 
 commands = typer.Typer()
+
+
+class _NoDataFrames:
+    """pyogrio and pyarrow import these if they can be found. That is a fifth of a city's export, which uses neither."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("pandas", "geopandas"):
+            raise ModuleNotFoundError(name=name)
 
 
 @commands.command()
@@ -25,7 +33,7 @@ def export(
     from hexhaven import exporting
     from hexhaven.cli.session import connect
 
-    skip_data_frames()
+    sys.meta_path.insert(0, _NoDataFrames())
     with connect(db) as session:
         written = exporting.export(session.connection, study, output, layer or [], session.progress)
     for name, rows in written.items():

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from hexhaven.cli.imports import skip_data_frames
 from hexhaven.cli.options import Database, Replace, StudyPath
 
 commands = typer.Typer()
@@ -24,7 +23,6 @@ def load(
     from hexhaven.ingest.loading import load_study
     from hexhaven.ingest.study_file import read
 
-    skip_data_frames()
     checked = read(study_file, download)
     with connect(db) as session:
         loaded = load_study(session, checked, layer, replace)

@@ -2,9 +2,10 @@ CREATE OR REPLACE FUNCTION @inner@(@arguments@)
 RETURNS @result@ LANGUAGE plpython3u @volatility@ SET search_path FROM CURRENT SET row_security = on AS $python$
     if GD.get("hexhaven") != "@version@":
         plpy.execute("SELECT hexhaven._load_python()")
-    from hexhaven.pl.doorway import entered
-    with entered():
+    from hexhaven.pl.doorway import enter
+    def body():
 @body@
+    return enter(body)
 $python$;
 
 -- PL/Python puts an exception's class before its message and a traceback after it. Users get neither.

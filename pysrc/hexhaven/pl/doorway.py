@@ -1,9 +1,10 @@
 """What happens around every call from SQL into Python."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 import plpy
 
@@ -16,10 +17,25 @@ _LIBRARIES = ("numba", "onnx", "onnxruntime", "scipy", "sklearn", "torch")
 gc.set_threshold(20_000)
 
 
-@contextmanager
-def entered() -> Iterator[None]:
-    """Turn a user's mistake into an error with its SQLSTATE, detail and hint."""
+def enter(body: Callable[[], Any]) -> Any:
     db.restart_progress_clock()
+    with _reported():
+        result = body()
+    return _streamed(result) if isinstance(result, Generator) else result
+
+
+def _streamed(rows: Iterator[Any]) -> Iterator[Any]:
+    """A generator runs after its doorway has returned, and PL/Python would drop its error's detail."""
+    with _reported():
+        try:
+            yield from rows
+        except HexhavenError as error:
+            raise type(error)(f"{error.message}\x1f{error.detail or ''}", hint=error.hint) from None
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Turn a user's mistake into an error with its SQLSTATE, detail and hint."""
     try:
         yield
     except HexhavenError as error:
@@ -30,16 +46,6 @@ def entered() -> Iterator[None]:
             hint=SET_UP_THERE,
             sqlstate=NotReady.sqlstate,
         )
-
-
-@contextmanager
-def streaming() -> Iterator[None]:
-    """The same for a generator, which runs after its doorway has returned. PL/Python would drop its error's detail."""
-    with entered():
-        try:
-            yield
-        except HexhavenError as error:
-            raise type(error)(f"{error.message}\x1f{error.detail or ''}", hint=error.hint) from None
 
 
 def missing_libraries() -> list[str]:

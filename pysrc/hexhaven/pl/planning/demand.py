@@ -61,8 +61,6 @@ class Demand:
         features.fingerprint(study)  # Refuses a study that has never been refreshed.
         demand = cls(study, situation, Ground(study))
         if features.stale(study):
-            for tile in demand.ground.tiles:
-                parts.read(study, tile, demand.districts)  # Refuses a grid that is newer than its people.
             db.warning(f'layers of study "{study.name}" have changed since its last refresh', hint="Run hex_refresh.")
         return demand
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hexhaven.cells import FINEST, parents, resolution_of
 from hexhaven.errors import BadData, InvalidArgument
-from hexhaven.pl import db, doorway, studies, tiles
+from hexhaven.pl import db, studies, tiles
 from hexhaven.pl.studies import Study
 from hexhaven.pl.zonal.sources import Classes, Source
 from hexhaven.zonal import earth, lattice, totals
@@ -179,15 +179,14 @@ def packed(ids: Integers, classes: list[str | None] | None, figures: dict[str, N
 
 
 def streamed(rows: Iterable[db.Row]) -> Iterator[db.Row]:
-    """A generator runs after its doorway has returned, so it has to report its own errors."""
-    with doorway.streaming():
-        try:
-            yield from rows
-        except db.SqlError as error:
-            if error.sqlstate != db.POSTGIS_ERROR or "transform" not in str(error):
-                raise
-            raise BadData(
-                "the source cannot be put in longitude and latitude",
-                detail=f"{error}.",
-                hint="Check its SRID. A map of the whole world may have to be reprojected first.",
-            ) from None
+    """The rows, with a failure to convert their source explained."""
+    try:
+        yield from rows
+    except db.SqlError as error:
+        if error.sqlstate != db.POSTGIS_ERROR or "transform" not in str(error):
+            raise
+        raise BadData(
+            "the source cannot be put in longitude and latitude",
+            detail=f"{error}.",
+            hint="Check its SRID. A map of the whole world may have to be reprojected first.",
+        ) from None

@@ -10,9 +10,9 @@ import pkgutil
 from hexhaven.pl import db
 owner, name = pkgutil.resolve_name("hexhaven.pl.{owner}"), "{name}"
 real = getattr(owner, name)
-def haunted(*arguments):
+def haunted(*arguments, **options):
     db.run("SELECT public.dblink_exec('other', $1)", "INSERT INTO {table} {ghost}")
-    result = real(*arguments)
+    result = real(*arguments, **options)
     db.run("SELECT public.dblink_exec('other', 'DELETE FROM {table} WHERE n = 0')")
     return result
 setattr(owner, name, haunted)
@@ -20,13 +20,25 @@ plpy.execute("SELECT hex_refresh('s')")
 setattr(owner, name, real)
 """
 GHOSTS = {
-    "roads": "SELECT 0, 'primary', ST_AddPoint(geom, ST_Point(121.5, 25.1, 4326)) FROM roads WHERE n = 100",
-    "homes": "SELECT 0, geom, 1000 FROM homes WHERE n = 100",
+    "roads": "SELECT 0, 'odd', ST_AddPoint(geom, ST_Point(121.5, 25.1, 4326)) FROM roads WHERE n = 100",
+    "homes": "SELECT 0, ST_Buffer(ST_Point(121.7, 25.1, 4326), 0.01), 1000 UNION ALL SELECT 0, NULL, -1",
     "shelters": "SELECT 0, ST_Point(121.5, 25.1, 4326)",
+    "cracks": "SELECT 0, ST_MakeLine(geom) FROM spots",
+    "wages": "SELECT 0, 'other', 9",
+    "zones": "SELECT 0, NULL",
+}
+OTHERS = {
+    "cracks": """CREATE TABLE cracks AS SELECT n, ST_Translate(geom, n / 100.0, 0) AS geom
+        FROM faults, generate_series(1, 7) AS n; SELECT hex_add_layer('s', 'faults', 'cracks')""",
+    "wages": """CREATE TABLE wages AS SELECT 1 AS n, * FROM incomes UNION ALL SELECT 7, 'none', 1;
+        SELECT hex_add_layer('s', 'gdp', 'wages', '{"district": "code"}')""",
+    "zones": """CREATE TABLE zones AS SELECT 1 AS n, ST_MakeEnvelope(121.3, 25, 121.7, 25.3, 4326) AS geom
+        UNION ALL SELECT 7, NULL; SELECT hex_add_layer('s', 'districts', 'zones')""",
 }
 RESULTS = """
-    SELECT count(*), sum(road_km_per_km2), sum(f.population), sum(distance_m), sum(shelters),
-        (SELECT sum(length_m) FROM hex_streets('s')), (SELECT count(*) FROM hexhaven._overlaps)
+    SELECT count(*), sum(road_km_per_km2), sum(f.population), sum(distance_m), sum(shelters), sum(fault_km),
+        sum(gdp_per_capita), (SELECT sum(length_m) FROM hex_streets('s')), (SELECT count(*) FROM hexhaven._overlaps),
+        (SELECT count(*) FROM hexhaven.data_issues), (SELECT sum(ST_Area(coverage)) FROM hexhaven.layers)
     FROM s.features AS f JOIN s.shelter_cells USING (id)"""
 
 
@@ -56,11 +68,17 @@ def study(own_db):
         ("planning.preparing._Preparer.prepare", "roads", "2"),
         ("layers.shelters._gather", "shelters", ""),
         ("layers.overlaps._find_stretches", "roads", ""),
+        ("layers.updating._remember", "shelters", ""),
+        ("layers.cleaning.examine", "homes", "2"),
+        ("layers.cleaning.examine_classes", "roads", ""),
+        ("layers.joining.match", "wages", ""),
+        ("layers.boundary.store", "zones", ""),
+        ("features.surroundings.Surroundings._reach_m", "cracks", "3"),
     ],
 )
 def test_a_row_that_comes_and_goes_during_a_refresh_leaves_no_trace(study, reader, table, depth):
     db, (owner, _, name) = study, reader.rpartition(".")
-    db.execute(f"SET hexhaven.tile_depth = '{depth}'; SELECT hex_refresh('s')")
+    db.execute(f"SET hexhaven.tile_depth = '{depth}'; {OTHERS.get(table, '')}; SELECT hex_refresh('s')")
     db.execute(f"DELETE FROM {table} WHERE n % 7 = 0")
     with db.transaction(force_rollback=True):
         db.execute("SELECT hex_refresh('s')")
@@ -77,3 +95,18 @@ def test_commits_to_other_tables_during_a_refresh_cost_no_second_one(study):
     haunt = HAUNT.format(owner="features.storing", name="_write", table="spots", ghost="SELECT 0")
     study.execute(f"DO LANGUAGE plpython3u $${haunt}$$")
     assert study.value("SELECT hex_refresh('s')") == []
+
+
+def test_a_view_that_changes_and_changes_back_around_a_new_source_keeps_its_overlaps(db):
+    make_study(db, only="faults")
+    db.execute(
+        f"""
+        INSERT INTO roads {GHOSTS["roads"]};
+        CREATE VIEW ways AS TABLE roads; CREATE TABLE lanes AS SELECT * FROM roads WHERE n = 200;
+        UPDATE lanes SET geom = ST_Translate(geom, 0.001, 0);
+        SELECT hex_add_layer('s', 'roads', 'ways'), hex_refresh('s');
+        DELETE FROM roads WHERE n = 0; SELECT hex_add_layer('s', 'roads', 'lanes');
+        INSERT INTO roads {GHOSTS["roads"]}; SELECT hex_refresh('s')
+        """
+    )
+    assert db.value("SELECT count(*) FROM hexhaven._overlaps") == 1

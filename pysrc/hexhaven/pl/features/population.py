@@ -137,7 +137,7 @@ def store(study: Study) -> None:
         """
     )
     issues.record(study, "population", "census", _spread(study))
-    issues.record(study, "population", "outlines", _strays(study))
+    issues.record(study, "population", "outlines", _strays(study, witness))
     db.run(f"DROP TABLE {_FRESH}")
 
 
@@ -155,11 +155,11 @@ def _spread(study: Study) -> str:
         WHERE d.population > 0 AND (coalesce(counted, 0) = 0 OR spread >= 0.5)"""
 
 
-def _strays(study: Study) -> str:
+def _strays(study: Study, witness: str) -> str:
     shapes = study.has("layer_population") and not holds_rasters(study, "layer_population")
     grown = f"(SELECT ST_Buffer({placing.area(study)}, {_SLACK_DEGREES}, 1))"
-    outside = f"SELECT FROM {study.relation('layer_population')} WHERE NOT ST_ContainsProperly({grown}, geom) LIMIT 1"
-    if not shapes or db.row(outside) is None:
+    outside = f"SELECT FROM {study.relation('layer_population')} WHERE NOT ST_ContainsProperly({grown}, geom)"
+    if not shapes or db.row(f"{outside} AND {witness} LIMIT 1") is None:
         return "SELECT NULL, NULL, NULL, NULL WHERE false"
     return f"""{_judged(study)}
         SELECT NULL, CASE WHEN whole THEN 'repaired' ELSE 'left out' END, format(
@@ -167,4 +167,5 @@ def _strays(study: Study) -> str:
                 ELSE '%s%% of the area lies outside the districts, and so does that share of its %s people' END,
             round(100 * (1 - inside)), round(people)
         ), geom
-        FROM judged WHERE people > 0 AND inside < {_NEARLY_ALL} AND (whole OR in_hole OR inside > 1 - {_NEARLY_ALL})"""
+        FROM judged WHERE people > 0 AND inside < {_NEARLY_ALL} AND (whole OR in_hole OR inside > 1 - {_NEARLY_ALL})
+            AND {witness}"""

@@ -71,11 +71,13 @@ def kept(source: Source, among: str = "true") -> str:
     return f"SELECT * FROM ({cleaned}) AS s WHERE geom IS NOT NULL"
 
 
-def examine(study: Study, source: Source, edited: Area | None, *, reloaded: bool) -> bool:
+def examine(study: Study, source: Source, edited: Area | None, *, reloaded: bool, witness: str = "true") -> bool:
     """List what cleaning does, and say whether it changed the table. That stays listed until it is `reloaded`."""
     layer = source.layer
-    _examine_numbers(study, source)
+    _examine_numbers(study, source.among(witness))
     rows = edited.narrowed(source) if edited else source
+    if not _in_place(source):  # Ours keep their findings anyway, and a witness rules out parallel workers.
+        rows = rows.among(witness)
     db.run(f"CREATE TABLE {_FINDINGS} AS {_faults(rows)} UNION ALL {_repeats(rows)}")
     found = issues.record(
         study, layer.role, "clean", f"SELECT source_row, action, reason, geom FROM {_FINDINGS} ORDER BY address",
@@ -91,8 +93,6 @@ def examine(study: Study, source: Source, edited: Area | None, *, reloaded: bool
             """
         )
     db.run(f"DROP TABLE {_FINDINGS}")
-    if layer.role in ("roads", "pois"):
-        _examine_classes(study, source)
     return changes
 
 
@@ -190,8 +190,9 @@ def _check_plain(source: Source, field: roles.Field, column: Column, unusable: s
         )
 
 
-def _examine_classes(study: Study, source: Source) -> None:
-    role = source.layer.role
+def examine_classes(study: Study, source: Source) -> None:
+    if (role := source.layer.role) not in ("roads", "pois"):
+        return
     outcome = "count as branch roads" if role == "roads" else "count in no class"
     query = f"""
         SELECT NULL, 'flagged', format('%s rows have a value that hexhaven.classes lacks, and {outcome}: %s', sum(n),

@@ -6,7 +6,6 @@ from hexhaven.errors import InvalidArgument, NotFound, suggest
 from hexhaven.pl import db, features, lifecycle, studies
 from hexhaven.pl.layers import boundary, catalog, shelters, sources, updating
 from hexhaven.pl.layers.catalog import Layer
-from hexhaven.pl.layers.sources import Source
 from hexhaven.pl.studies import Study
 
 
@@ -16,8 +15,7 @@ def create_study(name: str | None, districts: str | None, resolution: int | None
             f"resolution must be from 0 to {FINEST}, not {'NULL' if resolution is None else resolution}",
             hint="9 suits a city, and 6 or 7 a country.",
         )
-    source = Source(name or "", _layer("districts", districts, options))
-    seen = updating.fingerprint(source.study, source.layer)
+    source, seen = updating.districts_source(name or "", _layer("districts", districts, options))
     with boundary.drafted(source, resolution) as area:
         study = lifecycle.register(name, resolution, area, source.options.get("synthetic", False))
         boundary.store(study, source)

@@ -106,7 +106,7 @@ def _find_stretches(sources: list[Source], witness: str) -> None:
     """Of the roads on one level that join the same two vertices, the one of the highest class keeps that segment."""
     more = f", ROW({cleaning.ROAD_LEVEL}) AS level, {cleaning.ROAD_RANK} AS rank, address"
     roads = " UNION ALL ".join(_rows(source, more) for source in sources)
-    if not len(suspects := repeats.owners(_segments(roads))):
+    if not len(suspects := repeats.owners(_segments(roads, witness))):
         return
     db.run(
         f"""
@@ -128,11 +128,11 @@ def _find_stretches(sources: list[Source], witness: str) -> None:
     )
 
 
-def _segments(roads: str) -> Iterator[tuple[repeats.Keys, repeats.Owners]]:
+def _segments(roads: str, witness: str) -> Iterator[tuple[repeats.Keys, repeats.Owners]]:
     """A hash of each segment, with that of its line. Sorting all the segments in SQL takes ten times as long."""
     from hexhaven.zonal import wkb
 
-    query = f"SELECT ST_AsBinary(geom, 'NDR') AS wkb, geometry_hash(geom) AS hash FROM ({roads}) AS s"
+    query = f"SELECT ST_AsBinary(geom, 'NDR') AS wkb, geometry_hash(geom) AS hash FROM ({roads}) AS s WHERE {witness}"
     for batch in db.batches(query, size=_BATCH_ROWS):
         points, starts, rows, _ = wkb.parse(row["wkb"] for row in batch)
         bits = points.view(np.uint64) * _ODD

@@ -44,12 +44,17 @@ def changed_roles(study: Study) -> set[str]:
 
 
 def set_districts(study: Study, layer: Layer) -> None:
-    source, seen = Source(study.name, layer), fingerprint(study.name, layer)
+    source, seen = districts_source(study.name, layer)
     with boundary.drafted(source, study.resolution) as area:
         db.run("SELECT hexhaven._move_study($1, $2::geometry)", study.name, area)
         changed = boundary.store(study, source)
     keep_districts_source(study, source, seen)
     _follow(study, everything=changed)
+
+
+def districts_source(study: str, layer: Layer) -> tuple[Source, dict[str, str]]:
+    source, (seen, witness) = Source(study, layer), _fingerprint(study, layer)
+    return source.among(witness), seen
 
 
 def keep_districts_source(study: Study, source: Source, seen: dict[str, str]) -> None:
@@ -59,6 +64,8 @@ def keep_districts_source(study: Study, source: Source, seen: dict[str, str]) ->
         if old.source != name:
             catalog.forget(study, old)
     layer = catalog.save(study, Layer("districts", name, source.options))
+    if witnessing.saw_edit(source.layer):
+        seen = seen | {"rows": ""}
     _remember(layer, seen, f"SELECT {placing.area(study)}")
 
 
@@ -71,7 +78,7 @@ def has_changed(study: Study, layer: Layer) -> bool:
 
 
 def _differs(study: Study, layer: Layer) -> bool:
-    return not fingerprint(study.name, layer).items() <= (layer.fingerprint or {}).items()
+    return not _fingerprint(study.name, layer)[0].items() <= (layer.fingerprint or {}).items()
 
 
 def _follow(study: Study, everything: bool = False) -> bool:
@@ -92,17 +99,18 @@ def examine(study: Study, layer: Layer, *, whole: bool, added: bool = False) -> 
 
     Returns the area to which the check of rows could be kept, if there is one.
     """
-    source, seen = Source(study.name, layer), fingerprint(study.name, layer)
+    source, (seen, witness) = Source(study.name, layer), _fingerprint(study.name, layer)
     reloaded = added and seen["rows"] != (layer.fingerprint or {}).get("rows")
     with placing.transforming(source):
         placing.check(study, source)
         area = tracking.follow(study, source, seen["reading"], afresh=whole)
-        if source.shape != "raster" and cleaning.examine(study, source, area, reloaded=reloaded):
-            seen = fingerprint(study.name, layer)
+        if source.shape != "raster" and cleaning.examine(study, source, area, reloaded=reloaded, witness=witness):
+            seen, witness = _fingerprint(study.name, layer)
             area = _joined([area, tracking.follow(study, source, seen["reading"])])
+        cleaning.examine_classes(study, source.among(witness))
         if source.shape == "table":
-            joining.match(study, source)
-        _remember(layer, seen, placing.coverage(study, source))
+            joining.match(study, source.among(witness))
+        _remember(layer, seen, placing.coverage(study, source), witness)
     return area
 
 
@@ -115,18 +123,19 @@ def publish(study: Study, roles: Mapping[str, Area | None]) -> None:
         shelters.build(study)
 
 
-def _remember(layer: Layer, seen: dict[str, str], coverage: str) -> None:
+def _remember(layer: Layer, seen: dict[str, str], coverage: str, witness: str = "true") -> None:
     db.run(
         "UPDATE hexhaven.layers SET fingerprint = coalesce(fingerprint, '{}') || $2::jsonb,"
-        f" coverage = coalesce(({coverage}), 'SRID=4326;POLYGON EMPTY') WHERE id = $1",
+        f" coverage = coalesce(({coverage}), 'SRID=4326;POLYGON EMPTY') WHERE id = $1 AND {witness}",
         layer.id,
         seen,
     )
 
 
-def fingerprint(study: str, layer: Layer) -> dict[str, str]:
-    """The source's rows, and all else that decides how they are read.
+def _fingerprint(study: str, layer: Layer) -> tuple[dict[str, str], str]:
+    """Of the source's rows and all else that decides how they are read, with the witness for reading them.
 
     Take it before reading them, so that a change made meanwhile is left for the next refresh to find.
     """
-    return {"rows": sources.fingerprint(layer.source), "reading": sources.reading(study, layer)}
+    rows, witness = witnessing.check(layer)
+    return {"rows": rows, "reading": sources.reading(study, layer)}, witness

@@ -43,6 +43,17 @@ def witness(study: Study, roles: Collection[str]) -> str:
     return " AND ".join(map(_as_checked, _layers(study, roles))) or "true"
 
 
+def check(layer: Layer) -> tuple[str, str]:
+    """The fingerprint of all the layer's rows, and the condition for the statements that go on to check them."""
+    look = Look.at(layer, "true")
+    return look.rows, look.witness(_EDITED)
+
+
+def saw_edit(layer: Layer) -> bool:
+    """Whether one of those statements did. It is for the districts, which `note_read` leaves out."""
+    return _take(layer, _EDITED)
+
+
 def note_read(study: Study, roles: Collection[str], looks: Collection[Look] = ()) -> bool:
     """Call after storing what was made from these roles' rows, and give the looks that stood for parts of them.
 

@@ -36,9 +36,10 @@ def test_twenty_new_connections_read_results_with_no_python_and_no_search_path(a
 
 def test_training_under_a_timeout_leaves_no_model_and_a_working_connection(admin, owner):
     before = contents(admin)
-    owner.execute("SET statement_timeout = '1s'")
-    assert owner.error("SELECT shelter_train('city', 'vgae_rf')").sqlstate == "57014"
-    owner.execute("RESET statement_timeout")
+    with admin.transaction():
+        admin.execute("LOCK hexhaven.models IN SHARE MODE")  # So that no machine is quick enough to finish.
+        timed = "SET LOCAL statement_timeout = '1s'; SELECT shelter_train('city', 'vgae_rf')"
+        assert owner.error(timed).sqlstate == "57014"
     assert contents(admin) == before
     assert owner.value("SELECT shelter_train('city', 'boosting')") == 2
 
@@ -67,29 +68,40 @@ def test_a_thousand_calls_do_not_grow_the_backend(owner):
     assert resident_kb(owner) - settled < 5000
 
 
+WRITERS = [
+    "SELECT hex_refresh('city')",
+    "SELECT shelter_train('city', 'boosting')",
+    "SELECT quake_add_report('city', 'synthetic_quake', '001', 77, final => true)",
+    "SELECT quake_assess('city', 'synthetic_quake')",
+    "SELECT quake_add_event('synthetic_quake', -40.04, 29.98, 6.6, 8, revise => true)",
+    "SELECT shelter_plan('city', 2, save_as => 'two')",
+]
+
+
+@pytest.mark.parametrize("statement", [writer for writer in WRITERS if "('city'" in writer])
+def test_a_writer_that_waits_for_a_drop_is_told_of_it(admin, owner, statement):
+    with ThreadPoolExecutor(1) as pool, admin.transaction():
+        admin.execute("SELECT hex_drop_study('city')")
+        call = pool.submit(owner.error, statement)
+        admin.wait_until_blocking(owner, call)
+    assert call.result().sqlstate == "42704", call.result().message_primary
+
+
 def test_writers_at_the_same_moment_neither_deadlock_nor_leave_stale_results(admin, owner):
     scale_the_people(owner, 2)
-    calls = [
-        "SELECT hex_refresh('city')",
-        "SELECT shelter_train('city', 'boosting')",
-        "SELECT quake_add_report('city', 'synthetic_quake', '001', 77, final => true)",
-        "SELECT quake_assess('city', 'synthetic_quake')",
-        "SELECT quake_add_event('synthetic_quake', -40.04, 29.98, 6.6, 8, revise => true)",
-        "SELECT shelter_plan('city', 2, save_as => 'two')",
-    ]
 
     def call(statement):
         with Database.open(owner.url) as db:
             db.execute(statement)
 
-    with ThreadPoolExecutor(len(calls) + 1) as pool:
-        list(pool.map(call, calls))
+    with ThreadPoolExecutor(len(WRITERS) + 1) as pool:
+        list(pool.map(call, WRITERS))
         owner.execute("SELECT hex_refresh('city')")
         assert owner.value("SELECT hex_refresh('city')") == []
         assert owner.value("SELECT hit FROM city.quake_districts WHERE district_id = '001'") == pytest.approx(77)
         assert not owner.rows("SELECT FROM city.shelter_cells WHERE score <> shelter_score(id)")
 
-        with_a_drop = [pool.submit(call, statement) for statement in (*calls, "SELECT hex_drop_study('city')")]
+        with_a_drop = [pool.submit(call, statement) for statement in (*WRITERS, "SELECT hex_drop_study('city')")]
         states = {getattr(done.exception(), "sqlstate", None) for done in with_a_drop}
     assert states <= {None, "42704", "42710"}
     assert admin.row("SELECT (SELECT count(*) FROM hexhaven.scores), (SELECT count(*) FROM hexhaven.hits)") == (0, 0)

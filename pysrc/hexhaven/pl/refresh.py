@@ -24,6 +24,7 @@ _VIEW_STEPS = {"views": clients.refresh, "materialized views": dependents.refres
 @studies.as_owner
 def start(study: Study, retrain: bool) -> int:
     arguments.require(retrain=retrain)
+    studies.hold(study)
     return runs.start(study, retrain)
 
 

@@ -90,7 +90,16 @@ def try_lock(study: Study) -> bool:
 
 def lock(study: Study) -> None:
     """Wait for other writers of the study. Readers never wait for this."""
-    if not db.run("UPDATE hexhaven._studies SET changed_at = now() WHERE id = $1", study.id):
+    _on_its_row(study, "UPDATE hexhaven._studies SET changed_at = now() WHERE id = $1")
+
+
+def hold(study: Study) -> None:
+    """Keep the study from being dropped. This waits for no other writer."""
+    _on_its_row(study, "SELECT FROM hexhaven._studies WHERE id = $1 FOR KEY SHARE")
+
+
+def _on_its_row(study: Study, statement: str) -> None:
+    if not db.run(statement, study.id):
         raise NotFound(f'study "{study.name}" has just been dropped')
 
 

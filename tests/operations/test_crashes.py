@@ -5,10 +5,12 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from hexhaven import synthetic
+from hexhaven.server.cluster import Cluster
 from tests.fixtures.server import Database
 from tests.operations.state import ANSWERS
 
@@ -87,6 +89,9 @@ def test_kill_leaves_the_last_good_results_and_the_next_run_recovers(site, victi
     os.kill({"command": command.pid, "backend": backend, "server": postmaster}[victim], signal.SIGKILL)
     if victim == "command":
         os.kill(backend, signal.SIGCONT)
+    # Until the server is dead, or has found that the backend is, it would take a connection and then lose it.
+    while Cluster(site.home).is_running() and Path(f"/proc/{backend}").exists():
+        time.sleep(0.02)
     with site.connect() as db:
         _, complaint = command.communicate()
         assert command.returncode != 0

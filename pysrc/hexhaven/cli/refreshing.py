@@ -36,9 +36,9 @@ class Crew:
 
     def train(self, study: str, method: str | None, seed: int) -> None:
         """Train the shelter model if its data has changed, and store its scores."""
-        [(version,)] = self.session.connection.execute(
-            "SELECT hexhaven._train_for_jobs(%s, %s, %s)", [study, method, seed]
-        )
+        connection = self.session.connection
+        with connection.transaction():  # Or the server might finish, and commit, for a command that has been killed.
+            [(version,)] = connection.execute("SELECT hexhaven._train_for_jobs(%s, %s, %s)", [study, method, seed])
         if version is not None:
             self.activate(study, "shelter", version)
 

@@ -61,6 +61,7 @@ def test_qgis_opens_every_layer_styled_for_a_reader_with_the_same_ids_after_two_
     add_event(own_results, ODD_EVENT)
     address = as_reader(own_results)
     before = qgis(tmp_path, "postgres", address, "city")
+    own_results.execute("SELECT setseed(0)")
     for change in ("DELETE FROM city.source_shelters WHERE random() < 0.2", "DELETE FROM city.source_rivers"):
         own_results.execute(change)
         assert own_results.value("SELECT hex_refresh('city')")

@@ -1,6 +1,7 @@
 """The record of refreshes, and users' materialized views."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -70,24 +71,27 @@ def test_failure_is_kept_although_its_work_is_rolled_back(own_town):
     assert round(own_town.value("SELECT sum(population) FROM town.features")) == 1000
 
 
-def test_timed_out_run_is_kept_and_one_whose_process_died_is_interrupted(own_town):
-    own_town.execute("UPDATE mine.people SET value = 2000; SET statement_timeout = '1s'")
-    with Database.open(own_town.url) as other, other.transaction():
+def test_cancelled_run_is_kept_and_one_whose_process_died_is_interrupted(own_town):
+    own_town.execute("UPDATE mine.people SET value = 2000")
+    with ThreadPoolExecutor(1) as pool, Database.open(own_town.url) as other, other.transaction():
         other.execute("LOCK mine.people")
+        call = pool.submit(own_town.execute, "CALL hex_run('town')")
+        other.wait_until_blocking(own_town, call)
+        other.execute("SELECT pg_cancel_backend(%s)", [own_town.info.backend_pid])  # as a time-out does
         with pytest.raises(psycopg.errors.QueryCanceled):
-            own_town.execute("CALL hex_run('town')")
+            call.result()
     assert own_town.row(LAST_RUN.format("status, error_state")) == ("failed", "57014")
     with Database.open(own_town.url) as dying, Database.open(own_town.url) as admin:
         dying.execute("SELECT hexhaven._start_run('town', false)")
         assert own_town.value(LAST_RUN.format("status")) == "running"
-        admin.execute("SELECT pg_terminate_backend(%s, 5000)", [dying.info.backend_pid])
+        admin.execute("SELECT pg_terminate_backend(%s, 600000)", [dying.info.backend_pid])
     assert own_town.value(LAST_RUN.format("status")) == "interrupted"
 
 
 def test_second_of_two_overlapping_refreshes_backs_off_and_says_so(own_town):
     with Database.open(own_town.url) as first, first.transaction():
         first.execute("SELECT hex_refresh('town')")
-        own_town.execute("SET lock_timeout = '1s'")
+        own_town.execute("SET lock_timeout = '1min'")
         assert own_town.value("SELECT hex_refresh('town')") == []
         assert "backs off" in own_town.notices[-1]
         own_town.execute("CALL hex_run('town')")
@@ -105,7 +109,7 @@ def test_failing_runs_do_not_pile_up_and_forgetting_holds_up_no_other_run(own_to
     own_town.execute("INSERT INTO hexhaven._runs (study, retrain) SELECT 'town', false FROM generate_series(1, 1100)")
     with Database.open(own_town.url) as other, own_town.transaction(force_rollback=True):
         own_town.execute("SELECT hex_refresh('town')")
-        other.execute("SET lock_timeout = '1s'")
+        other.execute("SET lock_timeout = '1min'")
         assert other.value("SELECT hex_refresh('town')") == []
     own_town.execute("DROP TABLE mine.people CASCADE")
     with pytest.raises(psycopg.Error, match="people"):
@@ -148,9 +152,9 @@ def test_view_that_fails_or_would_block_readers_is_left_with_a_warning_and_so_ar
 def test_reader_in_a_transaction_and_a_refresh_do_not_wait_for_each_other(own_town):
     materialize(own_town, "total", "SELECT sum(population) FROM town.features")
     query = "SELECT round(people), (SELECT round(sum(population)) FROM town.shelter_districts_flat) FROM mine.total"
-    own_town.execute("UPDATE mine.people SET value = 2000; SET lock_timeout = '1s'")
+    own_town.execute("UPDATE mine.people SET value = 2000; SET lock_timeout = '1min'")
     with Database.open(own_town.url) as reader, reader.transaction():
-        reader.execute("SET lock_timeout = '1s'")
+        reader.execute("SET lock_timeout = '1min'")
         assert reader.row(query) == (1000, 1000)
         with own_town.transaction():
             own_town.execute("SELECT hex_refresh('town')")

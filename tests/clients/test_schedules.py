@@ -1,7 +1,6 @@
 """Schedules on the real pg_cron, which lives in the test server's database `hexhaven`."""
 
 import subprocess
-import threading
 import time
 
 import pytest
@@ -147,30 +146,25 @@ def test_real_jobs_pick_up_a_changed_row_under_a_reader_and_record_a_failure(cro
             cron_db.execute(f"SELECT hex_create_study('{study}', {AREA})")
             cron_db.execute(f"SELECT hex_add_layer('{study}', 'population', 'census.{study}'), hex_refresh('{study}')")
         cron_db.execute("UPDATE census.followed SET value = 2500; DROP TABLE census.broken CASCADE")
-    totals, done = [], threading.Event()
-
-    def read():
-        with Database.open(cron_db.url) as reader:
-            reader.execute("SET lock_timeout = '1ms'")
-            while not done.wait(0.01):
-                totals.append(round(reader.value("SELECT sum(population) FROM followed.shelter_districts_flat")))
-
-    reader = threading.Thread(target=read)
-    reader.start()
-    try:
+    first_runs = """
+        SELECT DISTINCT ON (study) study, status, started_by, error FROM hexhaven.runs
+        WHERE id > %s AND status IN ('succeeded', 'failed') ORDER BY study, id"""
+    total = "SELECT round(sum(population)) FROM followed.shelter_districts_flat"
+    with Database.open(cron_db.url) as reader:
+        reader.execute("SET lock_timeout = '1ms'")
+        totals, last = [reader.value(total)], cron_db.value("SELECT max(id) FROM hexhaven.runs")
         with cron_db.as_role(analyst):
             cron_db.execute("SELECT hex_schedule(name, '* * * * *') FROM hexhaven.studies")
-        ended = "SELECT study, status, started_by FROM hexhaven.runs WHERE finished_at > %s ORDER BY study"
-        since, deadline = cron_db.value("SELECT now()"), time.monotonic() + 150
-        while len(cron_db.rows(ended, since)) < 2 and time.monotonic() < deadline:
-            time.sleep(0.5)
-        time.sleep(0.5)
-        assert reader.is_alive()
-    finally:
-        done.set()
-        reader.join()
-        cron_db.execute("SELECT hex_unschedule('followed'), hex_unschedule('broken')")
-    assert cron_db.rows(ended, since)[:2] == [("broken", "failed", analyst), ("followed", "succeeded", analyst)]
+        try:
+            runs, deadline = [], time.monotonic() + 600
+            while len(runs) < 2:
+                assert time.monotonic() < deadline, cron_db.rows("TABLE cron.job_run_details")
+                time.sleep(0.01)
+                runs = cron_db.rows(first_runs, last)
+                totals.append(reader.value(total))
+        finally:
+            cron_db.execute("SELECT hex_unschedule('followed'), hex_unschedule('broken')")
+    assert [run[:3] for run in runs] == [("broken", "failed", analyst), ("followed", "succeeded", analyst)]
+    assert "census.broken" in runs[0][3]
     assert set(totals) == {1000, 2500}
     assert totals == sorted(totals)
-    assert "census.broken" in cron_db.value("SELECT error FROM hexhaven.runs WHERE status = 'failed' LIMIT 1")

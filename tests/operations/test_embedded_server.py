@@ -26,6 +26,7 @@ def hexhaven(cli, home):
 
 
 def test_starts_on_demand_on_a_private_socket_and_no_port(hexhaven, home):
+    embedded.stop(Cluster(home))
     hexhaven("server", "status", status=3)
     with psycopg.connect(hexhaven("url")) as connection:
         assert connection.execute("SHOW listen_addresses").fetchone() == ("",)
@@ -50,7 +51,8 @@ def test_port_is_loopback_only_and_needs_the_generated_password(hexhaven):
 def test_recovers_by_itself_from_a_killed_server(hexhaven, home):
     hexhaven("psql", "-c", "CREATE TABLE kept AS SELECT 7")
     os.kill(int((home / "data" / "postmaster.pid").read_text().split()[0]), signal.SIGKILL)
-    time.sleep(0.1)
+    while Cluster(home).is_running():
+        time.sleep(0.01)
     assert hexhaven("psql", "-Atc", "TABLE kept") == "7"
 
 

@@ -16,12 +16,17 @@ FLAGS = [
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
 
+# Playwright gives up after 5 or 30 seconds, which a busy machine can take.
+PATIENCE_MS = 300_000
+expect.set_options(timeout=PATIENCE_MS)
+
 
 @pytest.fixture(scope="module")
 def browser():
     program = shutil.which("chromium")
     assert program, "chromium is not on PATH: run make test-slow"
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=FLAGS) as started:
+    options = {"executable_path": program, "args": FLAGS, "timeout": PATIENCE_MS}
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as started:
         yield started
 
 
@@ -30,6 +35,7 @@ def visit(browser):
     """Opens a file. The test fails if the page logs anything, throws, or asks for anything else."""
     complaints = []
     with browser.new_context(offline=True, viewport={"width": 1100, "height": 900}) as context:
+        context.set_default_timeout(PATIENCE_MS)
 
         def open_file(path):
             page = context.new_page()

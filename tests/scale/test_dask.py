@@ -18,7 +18,8 @@ SCORES = "SELECT cell, score FROM hexhaven.scores"
 DISTANCES = "SELECT distance_m FROM s.shelter_cells ORDER BY id"
 # Once a tile is staged, a worker stops in the middle of its next for as long as someone holds advisory lock 1.
 GATE = """
-    CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS $$ BEGIN
+    CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        SET LOCAL lock_timeout = 0;
         PERFORM pg_advisory_xact_lock_shared(1) FROM hexhaven._staged_features WHERE tile <> NEW.tile;
         RETURN NEW;
     END $$;

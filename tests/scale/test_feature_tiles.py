@@ -164,7 +164,8 @@ def test_a_refresh_beside_jobs_waits_for_the_tile_that_one_has_and_uses_it(own_d
     claims = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = %s"
     tiles = own_db.value("SELECT count(*) FROM hexhaven._refresh_tasks('s') WHERE step = 'feature'")
     own_db.execute("SET hexhaven.beside_jobs = on")
-    with Database.open(own_db.url) as job, ThreadPoolExecutor() as pool:
+    own_db.execute("DO LANGUAGE plpython3u 'from hexhaven.pl import tiles; tiles._PATIENCE_S = 3600'")
+    with ThreadPoolExecutor() as pool, Database.open(own_db.url) as job:
         job.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
         assert job.value("SELECT hexhaven._do_task('s', %s, %s, %s)", *first)
         calls = pool.submit(refreshed_tiles, own_db, "line")

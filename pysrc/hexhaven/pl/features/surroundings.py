@@ -64,26 +64,26 @@ class Surroundings:
     def move_to(self, cells: "Cells") -> str:
         """Point the role's view at the tile. Returns a digest that changes whenever what it tells the tile does."""
         halo_m = self._reach_m(cells) if math.isinf(self._halo_m) else self._halo_m
-        rows, notes = self._show(cells, halo_m), [feed.notes(cells, halo_m) for feed in self._feeds]
-        return db.digest(rows, notes, db.value(f"SELECT {self._edge(BOX)}"))
+        looks, notes = self._show(cells, halo_m), [feed.notes(cells, halo_m) for feed in self._feeds]
+        self._looks += looks
+        return db.digest([look.rows for look in looks], notes, db.value(f"SELECT {self._edge(BOX)}"))
 
-    def _show(self, cells: "Cells", halo_m: float) -> list[str]:
-        """Returns the fingerprint of each source's part."""
+    def _show(self, cells: "Cells", halo_m: float) -> list[Look]:
         near = [(feed, feed.near(cells, halo_m)) for feed in self._feeds]
         looks = [Look.at(feed.layer, among) for feed, among in near]
-        self._looks += looks
         body = " UNION ALL ".join(feed.query(among) for feed, among in near)
         witness = " AND ".join(look.witness() for look in looks)
         db.run(f"CREATE OR REPLACE VIEW {view_name(self._role)} AS SELECT * FROM ({body}) AS s WHERE {witness}")
-        return [look.rows for look in looks]
+        return looks
 
     def _reach_m(self, cells: "Cells") -> float:
         """A distance within which every cell has some row: the way across the first box that holds one."""
         for halo_m in _SEARCHED_M:
             if (box := _box(cells, 4326, halo_m)) is None:
                 break
-            self._show(cells, halo_m)
+            looks = self._show(cells, halo_m)
             if db.row(f"SELECT FROM {view_name(self._role)} WHERE ST_Intersects(geom, {box}) LIMIT 1") is not None:
+                self._looks += looks
                 # No degree is longer than 112 km.
                 return 112_000 * float(db.value(f"SELECT ST_Length(ST_BoundingDiagonal({box}, true))"))
         return math.inf

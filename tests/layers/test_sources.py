@@ -175,3 +175,17 @@ def test_a_condition_that_can_change_by_itself_is_refused(town):
         assert "a refresh would miss it" in town.refusal("faults", "faults", where=condition)
     town.add("faults", "faults", where="to_date(seen, 'YYYY-MM-DD') > '2020-01-01'")
     assert town.db.value("SELECT count(*) FROM s.layer_faults") == 1
+
+
+def test_layers_of_sites_can_be_removed_in_turn_when_both_their_tables_are_gone(city):
+    before = city.rows("TABLE city.shelters ORDER BY id")
+    city.execute(
+        """
+        CREATE TABLE lots AS SELECT geom FROM city.shelters;
+        CREATE TABLE parks AS SELECT geom, 'park' AS class FROM lots;
+        SELECT hex_add_layer('city', 'candidates', 'lots'), hex_add_layer('city', 'pois', 'parks');
+        DROP TABLE lots, parks CASCADE;
+        SELECT hex_remove_layer('city', 'candidates', 'lots'); SELECT hex_remove_layer('city', 'pois', 'parks')
+        """
+    )
+    assert city.rows("TABLE city.shelters ORDER BY id") == before

@@ -85,7 +85,9 @@ def just_inside(site: str, edge: str) -> str:
 
 def _align(study: Study) -> None:
     """Put a shelter that is on no site, but beside one, just inside the nearest."""
-    if not (known := known_sites(study)):
+    # A dropped table takes its layer's view with it. Mending or removing that layer builds the shelters again.
+    whole = all(study.has(catalog.view_name(layer.role)) for layer in catalog.of(study) if layer.role in INPUTS)
+    if not whole or not (known := known_sites(study)):
         return
     reach = ALIGN_M / _METRES_A_DEGREE
     db.run(

@@ -8,7 +8,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -161,6 +161,17 @@ def insert(relation: str, columns: Mapping[str, Any]) -> None:
 def savepoint() -> AbstractContextManager[Any]:
     """Undo the block's statements if it raises."""
     return plpy.subtransaction()
+
+
+@contextmanager
+def unless_postgis_fails() -> Iterator[None]:
+    """Give up on the block if PostGIS does, as it will for a place that a projection does not reach."""
+    try:
+        with savepoint():
+            yield
+    except SqlError as error:
+        if error.sqlstate != POSTGIS_ERROR:
+            raise
 
 
 def notice(message: str, *, detail: str | None = None, hint: str | None = None) -> None:

@@ -1,8 +1,7 @@
 """Where a source lies: that it has a coordinate system, that it meets the study, and how much of it it speaks for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from hexhaven import roles
 from hexhaven.errors import BadData, InvalidArgument
@@ -130,7 +129,9 @@ def _explain_miss(study: Study, source: Source) -> None:
             hint="Check that it is the right source for this role, and that its coordinates are plain numbers.",
         )
     detail = f"In the source, {span}. In the study, {_span(f'SELECT {area(study)} AS g')}."
-    swapped = _unless_postgis_fails(lambda: _meets(study, source, f"ST_FlipCoordinates({outline})"))
+    swapped = False
+    with db.unless_postgis_fails():
+        swapped = _meets(study, source, f"ST_FlipCoordinates({outline})")
     problem = "is not in longitude and latitude" if seen["placed"] is False else f'misses study "{study.name}"'
     hint = SWAPPED if swapped or (seen["fault"] or "").endswith("swapped") else WRONG_CRS
     raise BadData(f"{source.layer} {problem}", detail=detail, hint=hint)
@@ -212,20 +213,11 @@ def _extent(source: Source) -> str:
         extent = f"POLYGON(({west} {south}, {east} {south}, {east} {north}, {west} {north}, {west} {south}))"
     if isinstance(extent, str):
         query = f"SELECT hexhaven._clean(ST_Force2D({polygon}), '{{POLYGON}}') FROM CAST($1 AS geometry) AS g"
-        found = _unless_postgis_fails(lambda: db.value(query, extent))
+        with db.unless_postgis_fails():
+            found = db.value(query, extent)
     if found is None:
         raise InvalidArgument(
             f'option "extent" of {source.layer} is not an area',
             hint="Give [west, south, east, north] in degrees, or a polygon as EWKT.",
         )
     return str(found)
-
-
-def _unless_postgis_fails(work: Callable[[], Any]) -> Any:
-    try:
-        with db.savepoint():
-            return work()
-    except db.SqlError as error:
-        if error.sqlstate != db.POSTGIS_ERROR:
-            raise
-        return None

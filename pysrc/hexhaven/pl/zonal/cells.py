@@ -1,7 +1,6 @@
 """The cells that a zonal call fills, and the way its figures go back to SQL."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -100,7 +99,7 @@ class Cells:
         if max(-west, east) + across > furthest:
             return None
         envelope = f"ST_MakeEnvelope({west - across}, {south - up}, {east + across}, {north + up}, 4326)"
-        with if_projectable():
+        with db.unless_postgis_fails():
             box = db.value(f"SELECT ST_Envelope(ST_Transform(ST_Segmentize({envelope}, 0.1), {srid}))")
             return f"{db.literal(box)}::geometry"
         return None
@@ -153,17 +152,6 @@ class Cells:
                     for name in wanted
                 }
                 yield packed(ids[ids != 0], classes.names(merged.classes[kept]), figures)
-
-
-@contextmanager
-def if_projectable() -> Iterator[None]:
-    """Give up on the block if PostGIS does, as it will for a place that a projection does not reach."""
-    try:
-        with db.savepoint():
-            yield
-    except db.SqlError as error:
-        if error.sqlstate != db.POSTGIS_ERROR:
-            raise
 
 
 def polled(parts: Iterable[Totals]) -> Iterator[Totals]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from hexhaven.errors import BadData
 from hexhaven.pl import db
-from hexhaven.pl.zonal.cells import Cells, if_projectable
+from hexhaven.pl.zonal.cells import Cells
 from hexhaven.pl.zonal.sources import Source
 from hexhaven.zonal import lattice, rasters
 from hexhaven.zonal.earth import Floats
@@ -54,7 +54,7 @@ def windows(
 
 def _on_the_map(window: Window) -> Window:
     """Next to the edge of a map of the world, there is no room for margins."""
-    with suppress(BadData), if_projectable():
+    with suppress(BadData), db.unless_postgis_fails():
         return window.place()
     return replace(window, cell_m=0)
 

@@ -110,3 +110,36 @@ def test_a_view_that_changes_and_changes_back_around_a_new_source_keeps_its_over
         """
     )
     assert db.value("SELECT count(*) FROM hexhaven._overlaps") == 1
+
+
+def test_a_duplicate_that_arrives_while_a_loaded_table_is_cleaned_is_cleaned_too(study):
+    twin = "INSERT INTO s.source_buildings SELECT geom FROM spots WHERE n = 1"
+    study.execute(
+        """CREATE TABLE s.source_buildings AS SELECT geom::geometry(Geometry, 4326) FROM spots;
+        SELECT hex_add_layer('s', 'buildings', 's.source_buildings', '{"loaded": true}'), hex_refresh('s')"""
+    )
+    study.execute(twin)
+    study.execute(
+        f"""DO LANGUAGE plpython3u $$
+from hexhaven.pl.layers import cleaning
+real = cleaning.examine
+def followed_by_an_edit(*arguments, **options):
+    cleaning.examine, changed = real, real(*arguments, **options)
+    plpy.execute("SELECT public.dblink_exec('other', '{twin}')")
+    return changed
+cleaning.examine = followed_by_an_edit
+plpy.execute("SELECT hex_refresh('s')")
+$$"""
+    )
+    assert study.value("SELECT count(*) FROM s.layer_buildings") == 300
+
+
+def test_a_loaded_table_lists_a_flagged_row_once_however_often_it_is_checked(db):
+    make_study(db, only="faults")
+    db.execute(
+        """CREATE TABLE s.source_population AS SELECT geom::geometry(Geometry, 4326), value FROM spots;
+        INSERT INTO s.source_population SELECT geom, value FROM spots WHERE n = 1;
+        SELECT hex_add_layer('s', 'population', 's.source_population', '{"loaded": true}');
+        UPDATE s.source_population SET value = value + 1; SELECT hex_refresh('s')"""
+    )
+    assert db.value("SELECT count(*) FROM hexhaven.data_issues WHERE (role, action) = ('population', 'flagged')") == 1

@@ -99,7 +99,8 @@ def examine(study: Study, layer: Layer, *, whole: bool, added: bool = False) -> 
 
     Returns the area to which the check of rows could be kept, if there is one.
     """
-    source, (seen, witness) = Source(study.name, layer), _fingerprint(study.name, layer)
+    source, began = Source(study.name, layer), witnessing.snapshot()
+    seen, witness = _fingerprint(study.name, layer)
     reloaded = added and seen["rows"] != (layer.fingerprint or {}).get("rows")
     with placing.transforming(source):
         placing.check(study, source)
@@ -107,6 +108,8 @@ def examine(study: Study, layer: Layer, *, whole: bool, added: bool = False) -> 
         if source.shape != "raster" and cleaning.examine(study, source, area, reloaded=reloaded, witness=witness):
             seen, witness = _fingerprint(study.name, layer)
             area = _joined([area, tracking.follow(study, source, seen["reading"])])
+            if not reloaded and witnessing.snapshot() != began:  # That fingerprint may hold someone else's edit too.
+                cleaning.examine(study, source, area, reloaded=False)
         cleaning.examine_classes(study, source.among(witness))
         if source.shape == "table":
             joining.match(study, source.among(witness))

@@ -43,6 +43,11 @@ def witness(study: Study, roles: Collection[str]) -> str:
     return " AND ".join(map(_as_checked, _layers(study, roles))) or "true"
 
 
+def snapshot() -> str:
+    """Changes whenever another transaction commits."""
+    return str(db.value(f"SELECT {_SNAPSHOT}"))
+
+
 def check(layer: Layer) -> tuple[str, str]:
     """The fingerprint of all the layer's rows, and the condition for the statements that go on to check them."""
     look = Look.at(layer, "true")

@@ -60,7 +60,7 @@ def _insert(study: Study, group: Columns) -> tuple[int, int]:
     actions, reasons = zip(*map(_SAID.__getitem__, streets.KINDS), strict=True)
     for name in sorted(set(source)):
         listed = take(group | {"road": first[road], "source_row": source_row}, source == name)
-        issues.record(
+        issues.add(
             study, "roads", "streets",
             """SELECT min(source_row), $1[kind + 1], $2[kind + 1], ST_Collect(ST_Point(x, y, 4326) ORDER BY x, y)
                FROM (
@@ -69,6 +69,6 @@ def _insert(study: Study, group: Columns) -> tuple[int, int]:
                GROUP BY kind, road ORDER BY kind, road""",
             list(actions), list(reasons),
             *(listed[column] for column in ("kind", "road", "source_row", "longitude", "latitude")),
-            source=name, keep=True,
+            source=name,
         )  # fmt: skip
     return after, db.value(_LAST)

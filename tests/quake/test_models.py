@@ -11,9 +11,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, ndtr
-from scipy.stats import spearmanr
 
-from hexhaven.quake.impact import blocks, bp, curve, evaluation, rate, sampling, scores, training
+from hexhaven.quake.impact import blocks, bp, curve, evaluation, rate, sampling, training
 from hexhaven.quake.impact.region import DENSITY
 
 torch.set_num_threads(1)
@@ -24,13 +23,6 @@ def test_points_are_allotted_as_in_the_papers_table_5():
     found = np.concatenate(sampling.allot(1000, [-0.322, 0.433], [gdp, pga]))
     assert found.sum() == 1000
     assert found == pytest.approx([157, 97, 78, 57, 37, 21, 57, 103, 161, 232], abs=1)
-
-
-@pytest.mark.filterwarnings("ignore:An input array is constant")
-@given(st.lists(st.tuples(st.integers(0, 5), st.integers(-50, 50)), min_size=3, max_size=30))
-def test_rank_correlation_is_scipys_ties_and_constants_included(pairs):
-    first, second = np.array(pairs, float).T
-    assert scores.spearman(first, second) == pytest.approx(tuple(spearmanr(first, second)), abs=1e-7, nan_ok=True)
 
 
 @given(st.lists(st.integers(-50, 50), min_size=1, max_size=12), st.integers(1, 5))

@@ -22,19 +22,13 @@ def interval_score(low: Floats, high: Floats, reported: Floats) -> float:
 
 
 def spearman(first: Floats, second: Floats) -> tuple[float, float]:
-    """The coefficient and its two-sided p-value, or NaN. scipy.stats would take 0.3 s to import."""
-    from scipy.special import stdtr
+    """The coefficient and its two-sided p-value, or NaN where there is none."""
+    from scipy.stats import spearmanr
 
     if len(first) < 3 or not (np.ptp(first) > 0 and np.ptp(second) > 0):
         return np.nan, np.nan
-    ranks = []
-    for values in first, second:
-        _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
-        ranks.append((np.cumsum(ties) - ties / 2)[place])
-    coefficient, freedom = np.corrcoef(ranks[0], ranks[1])[0, 1], len(first) - 2
-    with np.errstate(divide="ignore"):
-        t = abs(coefficient) * np.sqrt(freedom / (1 - coefficient**2))
-    return float(coefficient), float(2 * stdtr(freedom, -t))
+    coefficient, p_value = spearmanr(first, second)
+    return float(coefficient), float(p_value)
 
 
 def summary(estimate: Floats, low: Floats, high: Floats, reported: Floats) -> dict[str, float]:

@@ -25,6 +25,14 @@ def span(cell: int, resolution: int) -> tuple[int, int]:
     return last - ((1 << _DIGIT_BITS * levels) - 1 << _DIGIT_BITS * (FINEST - resolution)), last
 
 
+def values_at(wanted: NDArray[np.int64], cells: NDArray[np.int64], values: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The values of the `wanted` cells, with NaN for those that are not among `cells`. Neither may repeat."""
+    _, at, row = np.intersect1d(wanted, cells, assume_unique=True, return_indices=True)
+    found = np.full(len(wanted), np.nan)
+    found[at] = values[row]
+    return found
+
+
 def ancestor_means(
     cells: NDArray[np.int64], values: NDArray[np.floating], weights: NDArray[np.floating] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

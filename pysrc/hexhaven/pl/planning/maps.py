@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hexhaven.cells import values_at
 from hexhaven.errors import BadData, NotReady, TooLarge
 from hexhaven.pl import clients, db, features, parts, studies, tiles
 from hexhaven.pl.parts import Parts
@@ -167,9 +168,7 @@ def _scores(study: Study, found: Parts) -> tuple[np.ndarray, Columns]:
     """Each cell's score, and the districts' tally of them by area."""
     query = "SELECT cell, score FROM hexhaven.scores WHERE cell BETWEEN $1 AND $2 AND study_id + 0 = $3"
     stored = db.arrays(query, *found.cells[[0, -1]], study.id, columns={"cell": "bigint", "score": "float8"})
-    _, cell, row = np.intersect1d(found.cells, stored["cell"], assume_unique=True, return_indices=True)
-    score = np.full(len(found.cells), np.nan)
-    score[cell] = stored["score"][row]
+    score = values_at(found.cells, stored["cell"], stored["score"])
     area_km2 = found.area_km2 * ~np.isnan(score[found.cell])
     tally = _summed({"scores": np.nan_to_num(score[found.cell]) * area_km2, "scored": area_km2}, found.district)
     return score.astype(np.float32), tallies.by_key(found.district, tally)

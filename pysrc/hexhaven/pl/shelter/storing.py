@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hexhaven.cells import RESOLUTION_SHIFT, ancestor_means, parents, resolution_of, span
+from hexhaven.cells import RESOLUTION_SHIFT, ancestor_means, parents, resolution_of, span, values_at
 from hexhaven.pl import db, features, tiles
 from hexhaven.pl.shelter import reading
 from hexhaven.pl.studies import Study
@@ -76,7 +76,7 @@ def store(study: Study, every: list[int], scorer: "Scorer", model_id: int) -> tu
             insert(study, ids, scores, coarsest)
         else:
             was, again = _stored(study, tile, coarsest), np.isin(parents(ids, finest), changed)
-            scores = _among(was, ids)
+            scores = values_at(ids, *was)
             scores[again] = _predict(study, ids[again], scorer)
             _replace(study, was, _rows(ids, scores, coarsest))
         scored = int((~np.isnan(scores)).sum())
@@ -133,18 +133,10 @@ def _stored(study: Study, tile: int, coarsest: int) -> Scores:
     return np.concatenate([rows["cell"] for rows in found]), np.concatenate([rows["score"] for rows in found])
 
 
-def _among(rows: Scores, cells: Ids) -> NDArray[np.floating]:
-    """These cells' scores, with NaN for those that have no row."""
-    _, at, row = np.intersect1d(cells, rows[0], assume_unique=True, return_indices=True)
-    scores = np.full(len(cells), np.nan)
-    scores[at] = rows[1][row]
-    return scores
-
-
 def _replace(study: Study, was: Scores, now: Scores) -> None:
     """Write only the rows that differ."""
     gone, new = (
-        _among(other, cells).astype(np.float32) != scores.astype(np.float32)
+        values_at(cells, *other).astype(np.float32) != scores.astype(np.float32)
         for (cells, scores), other in ((was, now), (now, was))
     )
     db.run("DELETE FROM hexhaven.scores WHERE study_id = $1 AND cell = ANY ($2::bigint[])", study.id, was[0][gone])

@@ -45,9 +45,9 @@ def is_temporary(source: str) -> bool:
     return db.row("SELECT FROM pg_class WHERE oid = to_regclass($1) AND relpersistence = 't'", source) is not None
 
 
-def fingerprint(source: str, among: str = "true") -> str:
+def fingerprint(source: str) -> str:
     """Changes whenever a row does. A table's rows are not read: each new version has a place and a transaction."""
-    return str(db.value(f"SELECT {fingerprint_sql(source, among)}"))
+    return str(db.value(f"SELECT {fingerprint_sql(source)}"))
 
 
 def fingerprint_sql(source: str, among: str = "true") -> str:
